@@ -1,0 +1,1 @@
+"""The lab inside its containers. It knows nothing of any particular DAG."""

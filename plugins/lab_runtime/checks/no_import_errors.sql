@@ -1,0 +1,3 @@
+-- Every DAG file imports.
+-- database: airflow
+SELECT filename, stacktrace FROM import_error ORDER BY filename

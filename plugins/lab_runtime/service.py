@@ -1,0 +1,54 @@
+"""Starts one Airflow service: `python -m lab_runtime.service scheduler`."""
+
+import gc
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psycopg2
+
+from lab_runtime.paths import metadata_address
+
+IMAGE_REVISION = Path("/opt/lab/empty-cluster/revision")
+
+
+def stored_revision() -> str:
+    """The metadata schema's revision, once Postgres answers."""
+    while True:
+        try:
+            with closing(psycopg2.connect(metadata_address(), connect_timeout=3)) as db, db.cursor() as cursor:
+                cursor.execute("SELECT version_num FROM alembic_version")
+                return "".join(revision for (revision,) in cursor)
+        except psycopg2.OperationalError:
+            time.sleep(0.2)
+
+
+def wait_for_schema(*, migrate: bool) -> None:
+    """Return when the schema is the image's. After an upgrade, one service migrates it."""
+    while stored_revision() != IMAGE_REVISION.read_text().strip():
+        if migrate:
+            subprocess.run(["airflow", "db", "migrate"], check=True)
+            return
+        time.sleep(0.5)
+
+
+def main() -> None:
+    service = os.environ["LAB_SERVICE"] = sys.argv[1]
+    # Starting makes a million objects that all stay; the default would scan them hundreds of times.
+    gc.set_threshold(100_000, 20, 100)
+    if service == "api-server":
+        passwords = {"admin": os.environ.pop("LAB_PASSWORD")}
+        Path("/tmp/passwords.json").write_text(json.dumps(passwords))
+
+    from airflow.__main__ import main as airflow
+
+    wait_for_schema(migrate=service == "scheduler")
+    airflow()
+
+
+if __name__ == "__main__":
+    main()
