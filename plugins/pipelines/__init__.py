@@ -1,0 +1,1 @@
+"""The Airflow side of the pipelines: specs, builders, operators, sensors, triggers and alerts."""

@@ -1,0 +1,1 @@
+"""The taxi pipelines' logic. It imports no Airflow and reads no environment."""

@@ -1,0 +1,1 @@
+DELETE FROM daily_zone WHERE fleet = %(fleet)s AND day = %(period)s

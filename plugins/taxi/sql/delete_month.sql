@@ -1,0 +1,1 @@
+DELETE FROM monthly_borough WHERE fleet = %(fleet)s AND month = %(period)s

@@ -1,0 +1,1 @@
+INSERT INTO daily_zone (fleet, day, zone, trips, fares) VALUES %s

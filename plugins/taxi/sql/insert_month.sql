@@ -1,0 +1,1 @@
+INSERT INTO monthly_borough (fleet, month, borough, trips, fares, tips) VALUES %s
