@@ -1,0 +1,1 @@
+"""The host tool behind every make target, and the pytest fixture. It never imports Airflow."""

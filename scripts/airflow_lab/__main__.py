@@ -1,0 +1,3 @@
+from airflow_lab.commands.main import main
+
+main()

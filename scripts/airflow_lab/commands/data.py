@@ -1,0 +1,96 @@
+"""seed, check and sql."""
+
+import csv
+import sys
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from airflow_lab.commands import inside, options
+from airflow_lab.commands.options import Format
+from airflow_lab.commands.terminal import open_lab, show, show_json, show_rows, show_table
+from airflow_lab.errors import LabError
+
+
+class SqlFormat(StrEnum):
+    text = "text"
+    json = "json"
+    csv = "csv"
+
+
+class DatabaseName(StrEnum):
+    warehouse = "warehouse"
+    airflow = "airflow"
+
+
+def seed(
+    fleet: Annotated[str | None, Option(help="yellow or green. By default, both.")] = None,
+    month: options.Month = None,
+    first: options.First = None,
+    last: options.Last = None,
+    rows: Annotated[int | None, Option(help="Rows in each month. By default, the real size.")] = None,
+    file: Annotated[str | None, Option(help="A real trip file (Parquet, CSV, CSV.gz) or zone table.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a real file, or publish a file that is wrong.")] = False,
+) -> None:
+    """Publish synthetic months, or a real trip or zone file, on the source."""
+    start, end = options.one_range(month, first, last) or (None, None)
+    with open_lab() as lab:
+        lab.seed(fleet, start, last_month=end, rows=rows, file=file, force=force)
+
+
+def check(
+    name: Annotated[str | None, Option(help="One check. By default, all.")] = None,
+    format: options.Formatted = Format.text,
+) -> None:
+    """Assert database state, and show the rows that break an assertion."""
+    with open_lab() as lab:
+        results = lab.check(name or None)
+    if format is Format.json:
+        show_json({"verdict": results.verdict, **asdict(results)})
+    else:
+        for result in results.checks:
+            word = {"pass": "ok", "fail": "FAILED", "error": "ERROR"}.get(result.verdict, "-")
+            detail = f"{result.broken} row(s) break it" if result.broken else result.error or ""
+            show(f"{word:7}{result.name:28}{result.verdict if word == '-' else detail}".rstrip())
+            show_rows(result.rows, " " * 9)
+        endings = {
+            "pass": "All checks passed.",
+            "fail": "Some checks failed.",
+            "error": "Some checks could not run.",
+            "nothing to check": "There is nothing to check: no data is loaded. Try `make backfill`.",
+        }
+        show(endings[results.verdict])
+    if not results:
+        raise typer.Exit(1 if results.verdict == "fail" else 2)
+
+
+def sql(
+    q: Annotated[str | None, Option("--q", help="One statement. Without it, psql opens.")] = None,
+    db: DatabaseName = DatabaseName.warehouse,
+    format: SqlFormat = SqlFormat.text,
+) -> None:
+    """Run one statement, committed, or open psql."""
+    from airflow_lab import health
+
+    if q is None:
+        inside.enter("postgres", "psql", "--set=ON_ERROR_STOP=1", "--username", db, db)
+    if not q.strip():
+        raise LabError("Q is empty. Give a statement, or leave Q out to open psql.")
+    with open_lab() as lab:
+        health.require_up(lab, "postgres")
+        with (lab.warehouse if db is DatabaseName.warehouse else lab.metadata).session() as cursor:
+            cursor.execute(q)
+            if cursor.description is None:
+                print(cursor.statusmessage, file=sys.stdout if format is SqlFormat.text else sys.stderr)
+                return
+            header, rows = [column.name for column in cursor.description], cursor.fetchall()
+    if format is SqlFormat.csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([header, *rows])
+    elif format is SqlFormat.json:
+        keys = [name if name not in header[:at] else f"{name}_{at + 1}" for at, name in enumerate(header)]
+        show_json([dict(zip(keys, row, strict=True)) for row in rows])
+    else:
+        show_table(header, rows)

@@ -1,0 +1,50 @@
+"""The entry point: every command, and how errors end."""
+
+import errno
+import sys
+
+import typer
+
+from airflow_lab.commands import cluster, data, inside, options, runs, status
+from airflow_lab.commands.terminal import tame
+from airflow_lab.errors import BrokenDag, LabError
+
+app = typer.Typer(
+    help="A real Airflow 3 cluster that proves a DAG's data survives crashes. Exits 0: done and right; "
+    "1: a run, check or drill failed; 2: could not tell.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    cluster.demo,
+    cluster.up,
+    cluster.down,
+    cluster.reset,
+    status.status,
+    inside.logs,
+    inside.shell,
+    inside.airflow,
+    data.seed,
+    runs.trigger,
+    runs.backfill,
+    runs.clear,
+    data.check,
+    data.sql,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(options.normalise(sys.argv[1:]), prog_name="airflow-lab")
+    except LabError as error:
+        print(tame(str(error)), file=sys.stderr)
+        sys.exit(1 if isinstance(error, BrokenDag) else 2)
+    except OSError as error:
+        fix = {errno.ENOSPC: " Free some disk space.", errno.EACCES: " Check who owns it."}.get(error.errno or 0)
+        if fix is None:
+            raise
+        print(f"{error.filename or 'The lab'}: {error.strerror}.{fix}", file=sys.stderr)
+        sys.exit(2)

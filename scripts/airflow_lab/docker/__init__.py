@@ -1,0 +1,1 @@
+"""Docker and Compose: images, containers and their health."""

@@ -1,0 +1,33 @@
+"""Creates the pools that dags/pools.json declares, in the format of `airflow pools import`."""
+
+import json
+
+from airflow_lab.errors import LabError
+from airflow_lab.home import write_whole
+from airflow_lab.site import Site
+
+UPSERT = """
+    INSERT INTO slot_pool (pool, slots, description, include_deferred) VALUES (%s, %s, %s, %s)
+    ON CONFLICT (pool) DO UPDATE
+    SET (slots, description, include_deferred) = (excluded.slots, excluded.description, excluded.include_deferred)
+    WHERE %s
+"""
+
+
+def apply(site: Site) -> None:
+    """A size that was changed in the UI stays until the file changes."""
+    path, applied = site.home.dags / "pools.json", site.home.state / "pools"
+    if not path.exists():
+        return
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        pools = [
+            (name, int(pool["slots"]), pool.get("description", ""), bool(pool.get("include_deferred")))
+            for name, pool in json.loads(text).items()
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise LabError(f'{path} must look like {{"my_pool": {{"slots": 2}}}}: {error!r}') from None
+    changed = not applied.exists() or applied.read_text() != text
+    with site.metadata.session() as cursor:
+        cursor.executemany(UPSERT, [(*pool, changed) for pool in pools])
+    write_whole(applied, text)

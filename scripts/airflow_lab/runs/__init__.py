@@ -1,0 +1,1 @@
+"""DAG runs: which to make, making them, and watching them end."""
