@@ -1,0 +1,5 @@
+name: taxi_marts
+profile: warehouse
+models:
+  taxi_marts:
+    +materialized: table

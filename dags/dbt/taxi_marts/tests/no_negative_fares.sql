@@ -1,0 +1,1 @@
+SELECT * FROM {{ ref('daily_totals') }} WHERE fares < 0

@@ -1,0 +1,1 @@
+COPY {table} ({names}) FROM STDIN WITH (FORMAT csv)
