@@ -37,7 +37,11 @@ def find_layout(path: Path, names: Sequence[str]) -> Layout:
     if not any(map(str.strip, lines)):
         raise BadFile("the file is empty.")
     layouts = [
-        Layout(delimiter, [plain(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))], number)
+        Layout(
+            delimiter,
+            [plain(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))],
+            number,
+        )
         for number, line in enumerate(lines, 1)
         for delimiter in DELIMITERS
     ]

@@ -44,7 +44,9 @@ def write(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     names = [quoted(column.name) for column in columns]
     staged.reader(db, staged.original, [column.name for column in columns]).create_view("file")
     cleaned = ", ".join(f"{column.cleaned} AS {quoted(column.name)}" for column in columns)
-    db.execute(f"CREATE VIEW cleaned AS FROM (SELECT {cleaned} FROM file) WHERE coalesce({', '.join(names)}) IS NOT NULL")
+    db.execute(
+        f"CREATE VIEW cleaned AS FROM (SELECT {cleaned} FROM file) WHERE coalesce({', '.join(names)}) IS NOT NULL"
+    )
     any_bad = " OR ".join(column.is_bad for column in columns)
     try:
         sound = db.sql(f"FROM cleaned WHERE if({any_bad}, error('{UNCLEAR}'), true)")

@@ -52,9 +52,13 @@ class Table:
             except (psycopg2.DataError, psycopg2.IntegrityError) as error:
                 line = re.search(r"line (\d+)", error.diag.context or "")
                 place = f"{staged.place(int(line[1]))}: " if line else ""
-                raise BadFile(f"{place}{error.diag.message_primary}. {error.diag.message_detail or ''}".strip()) from None
+                raise BadFile(
+                    f"{place}{error.diag.message_primary}. {error.diag.message_detail or ''}".strip()
+                ) from None
             except psycopg2.errors.UndefinedColumn as error:
-                raise WrongTable(f"{error.diag.message_primary}. Alter the table, or change the spec's columns.") from None
+                raise WrongTable(
+                    f"{error.diag.message_primary}. Alter the table, or change the spec's columns."
+                ) from None
             return tx.rowcount
 
     def _create_if_missing(self, tx: cursor) -> bool:
@@ -62,6 +66,8 @@ class Table:
         if tx.rowcount:
             return False
         if not self.may_create:
-            raise WrongTable(f"The table {self.schema}.{self.name} does not exist. Create it, or set create_table=True.")
+            raise WrongTable(
+                f"The table {self.schema}.{self.name} does not exist. Create it, or set create_table=True."
+            )
         tx.execute(self.sql("create"))
         return True

@@ -36,6 +36,11 @@ def armed_for(dag_id: str, task_id: str) -> Iterator[tuple[Path, dict[str, Any]]
             yield path, fault
 
 
+def wait_until_disarmed(fired: Path) -> None:
+    while fired.exists():
+        time.sleep(0.1)
+
+
 def strike(when: str, ti: Any) -> None:
     for path, fault in armed_for(ti.dag_id, ti.task_id):
         if fault["when"] != when or fault["map_index"] not in (None, ti.map_index):
@@ -43,6 +48,10 @@ def strike(when: str, ti: Any) -> None:
         try:
             fired = path.rename(FIRED / path.name)
         except FileNotFoundError:
+            continue
+        if fault["how"] == "hold":
+            log.warning("Held by an airflow-lab drill while it kills a service.")
+            wait_until_disarmed(fired)
             continue
         message = f"This failure was forced by airflow-lab: {fault['how']} {when} the task's work."
         log.error(message)
@@ -54,8 +63,8 @@ def strike(when: str, ti: Any) -> None:
                 with suppress(psutil.Error):
                     child.kill()
             os.kill(os.getpid(), signal.SIGKILL)
-        while fault["how"] == "hang" and fired.exists():
-            time.sleep(0.2)
+        if fault["how"] == "hang":
+            wait_until_disarmed(fired)
         raise ForcedFailure(message)
 
 

@@ -98,8 +98,7 @@ def forecast_cron(cron: str, start: str, until: str | None, zone_name: str) -> d
         timetables["interval"].validate()
         seen = in_zone(until, zone) if until else None
         return {
-            name: forecast(timetable, in_zone(start, zone), None, seen, zone)
-            for name, timetable in timetables.items()
+            name: forecast(timetable, in_zone(start, zone), None, seen, zone) for name, timetable in timetables.items()
         }
     except BadSchedule:
         raise

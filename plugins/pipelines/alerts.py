@@ -42,7 +42,13 @@ def run_failed(context: Any) -> None:
 def record(run: Any, task: str, error: str, link: str, attempt: int | None) -> None:
     # Clearing a finished run gives it a new start time, and its failures are then new ones.
     key = {"dag": run.dag_id, "task": task, "run": run.run_id, "run_started": run.start_date.isoformat()}
-    alert = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **key, "try": attempt, "error": error, "log": link}
+    alert = {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        **key,
+        "try": attempt,
+        "error": error,
+        "log": link,
+    }
     path = data_dir() / "alerts.jsonl"
     with FileLock(data_dir() / ".locks" / "alerts.lock"), path.open("a+") as file:
         file.seek(0)

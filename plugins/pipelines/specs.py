@@ -49,7 +49,9 @@ class Spec:
         self.require("name", re.fullmatch(NAME, str(self.name)), "lower-case letters, digits and underscores")
         self.require("environment", self.environment in ("dev", "prod"), "dev or prod")
         self.require("retries", isinstance(self.retries, int) and self.retries >= 0, "zero or more")
-        self.require("max_active_tasks", isinstance(self.max_active_tasks, int) and self.max_active_tasks > 0, "positive")
+        self.require(
+            "max_active_tasks", isinstance(self.max_active_tasks, int) and self.max_active_tasks > 0, "positive"
+        )
         self.require("tags", isinstance(self.tags, tuple | list), "a tuple of words")
         for one in fields(self):
             if one.type in (timedelta, datetime, bool, str):

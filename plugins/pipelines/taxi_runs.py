@@ -34,7 +34,7 @@ def period_of_run(grain: str) -> Period:
     if when is None and not asked:
         raise UnusableData(
             f"This run has no logical date, so it needs the `{grain}` parameter. Give it a logical date "
-            f"""({'DATE' if grain == 'day' else 'MONTH'}={example}), or CONF='{{"{grain}": "{example}"}}'."""
+            f"""({"DATE" if grain == "day" else "MONTH"}={example}), or CONF='{{"{grain}": "{example}"}}'."""
         )
     try:
         wanted = Period.parse(asked) if asked else None

@@ -77,8 +77,12 @@ def find(home: Home, name: str | None) -> list[Check]:
 
 def lend_tables(site: Site, cursor: Cursor, text: str, runs: list[Row]) -> None:
     """Temporary tables that let one query compare the warehouse with something outside it."""
-    cursor.execute("CREATE TEMP TABLE lab_runs (dag_id text, run_id text, logical_date timestamptz, state text, conf jsonb)")
-    execute_values(cursor, "INSERT INTO lab_runs VALUES %s", [[*(run | {"conf": Json(run["conf"])}).values()] for run in runs])
+    cursor.execute(
+        "CREATE TEMP TABLE lab_runs (dag_id text, run_id text, logical_date timestamptz, state text, conf jsonb)"
+    )
+    execute_values(
+        cursor, "INSERT INTO lab_runs VALUES %s", [[*(run | {"conf": Json(run["conf"])}).values()] for run in runs]
+    )
     if "lab_recount" in text:
         from airflow_lab import recount
 

@@ -81,8 +81,13 @@ def start(site: Site) -> None:
             if tries_left and ("already allocated" in str(error) or "already in use" in str(error)):
                 continue
             raise
-        write_whole(applied, site.compose.fingerprint())
+        record_started(site)
         return
+
+
+def record_started(site: Site) -> None:
+    """Until its inputs change, `up` has no need of Compose."""
+    write_whole(site.home.state / "applied", site.compose.fingerprint())
 
 
 def revive(containers: list[engine.Container]) -> None:

@@ -117,7 +117,9 @@ class Parser:
         quiet = 0
         while not done() and quiet < 3:
             if time.monotonic() - started > PARSE_SECONDS:
-                raise LabError(f"The DAG files were not parsed in {PARSE_SECONDS} s. See `make logs SERVICE=dag-processor`.")
+                raise LabError(
+                    f"The DAG files were not parsed in {PARSE_SECONDS} s. See `make logs SERVICE=dag-processor`."
+                )
             self.site.reporter.waiting("Waiting for the DAG files to be parsed")
             time.sleep(0.03)
             if time.monotonic() > next_look + 0.4:

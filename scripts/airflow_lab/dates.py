@@ -33,7 +33,9 @@ def parse(text: str | date) -> Span:
     typed = (text if isinstance(text, str) else text.isoformat()).strip()
     found = YEAR_FIRST.fullmatch(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", typed))
     if not found:
-        why = "could be read in more than one way" if re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d+", typed) else "is not a date"
+        why = (
+            "could be read in more than one way" if re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d+", typed) else "is not a date"
+        )
         raise LabError(f"{typed!r} {why}. Write the year first: 2024-01-15, 2024-01 or 2024-01-15T06:00.")
     year, month, day, hour, rest = found.groups()
     try:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from airflow_lab.errors import LabError, unknown
+from airflow_lab.errors import LabError
 from airflow_lab.home import Home, write_whole
 
 CHOICES = {"how": ("raise", "kill", "hang"), "when": ("before", "after")}
@@ -21,10 +21,11 @@ class Fault:
     when: str = "before"
     map_index: int | None = None
 
-    def __post_init__(self) -> None:
+    def require_usual(self) -> None:
+        """Drills also use how="hold": the task waits until it is disarmed, then goes on."""
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
-                raise unknown(name.upper(), getattr(self, name), choices)
+                raise LabError(f"{name.upper()} must be {' or '.join(choices)}, not {getattr(self, name)!r}.")
 
 
 @dataclass(frozen=True)

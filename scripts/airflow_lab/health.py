@@ -97,7 +97,7 @@ def with_log(site: Site, item: Health, what: str) -> LabError:
     return LabError(f"{item.name} {what}. Its last log lines:\n{log}")
 
 
-def wait_until_ready(site: Site) -> None:
+def wait_until_ready(site: Site, *, may_restart: bool = False) -> None:
     deadline = time.monotonic() + START_SECONDS
     containers = site.containers()
     restarts = {container.id: container.restarts for container in containers}
@@ -107,7 +107,8 @@ def wait_until_ready(site: Site) -> None:
             if item.container is None:
                 raise LabError(f"{item.name} is {item.problem}. Run `make up`.")
             # One restart is no death: some services exit once when Postgres has been away.
-            if item.container.state == "exited" or item.container.restarts > restarts.get(item.container.id, 0) + 1:
+            looping = item.container.restarts > restarts.get(item.container.id, 0) + (3 if may_restart else 1)
+            if item.container.state == "exited" or looping:
                 raise with_log(site, item, "died while starting")
         if time.monotonic() > deadline:
             raise with_log(site, pending[0], f"was still {pending[0].problem} after {START_SECONDS} s")

@@ -120,7 +120,7 @@ class Lab(Site):
         with launch.only_these(self, dag, [run["logical_date"] for run in runs]):
             self._announce(dag, [ticks.Tick(run["logical_date"], None) for run in runs])
             for run in runs:
-                launch.clear(self, dag, run["run_id"], [task] if task else None)
+                launch.clear(self, dag_id, run["run_id"], [task] if task else None, then_drain=launch.is_off(dag))
             return self.wait(dag_id, [run["run_id"] for run in runs])
 
     def wait(self, dag_id: str, run_ids: list[str]) -> Outcome:
@@ -154,6 +154,7 @@ class Lab(Site):
     def fail(self, dag_id: str, task: str, how: str = "raise", when: str = "before", times: int = 1) -> faults.Armed:
         """Arms a fault for the task's next tries."""
         fault = faults.Fault(dag_id, task, how, when)
+        fault.require_usual()
         self.require_task(self.dag(dag_id).dag_id, task)
         return faults.arm(self.home, [fault] * min(times, faults.MOST_TIMES + 1))
 

@@ -37,7 +37,9 @@ def demo() -> None:
         runs.backfill()
         data.check()
         days = lab.sql(DEMO_RESULT)
-        show(f"\ndaily_zone holds {sum(day['trips'] for day in days):,} yellow trips in {len(days)} days. The first week:")
+        show(
+            f"\ndaily_zone holds {sum(day['trips'] for day in days):,} yellow trips in {len(days)} days. The first week:"
+        )
         show_rows(days[:7], "  ")
         show("\nNext, crash the pipeline and see whether its data survives: make drill DAG=taxi_daily\n")
     else:
@@ -47,8 +49,11 @@ def demo() -> None:
 
 def up(workers: Annotated[int | None, typer.Option(help="How many Celery workers. Kept in .env.")] = None) -> None:
     """Start the lab, and return when it can run a task."""
+    from airflow_lab import disposable
+
     with open_lab() as lab:
         lab.up(workers)
+        disposable.sweep()
     show_address(lab)
 
 

@@ -1,11 +1,12 @@
 """The entry point: every command, and how errors end."""
 
 import errno
+import signal
 import sys
 
 import typer
 
-from airflow_lab.commands import cluster, data, inside, options, runs, status
+from airflow_lab.commands import cluster, data, failures, inside, options, project, runs, schedule, status
 from airflow_lab.commands.terminal import tame
 from airflow_lab.errors import BrokenDag, LabError
 
@@ -18,11 +19,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    project.init,
     cluster.demo,
     cluster.up,
     cluster.down,
     cluster.reset,
     status.status,
+    project.doctor,
     inside.logs,
     inside.shell,
     inside.airflow,
@@ -32,11 +35,21 @@ for command in (
     runs.clear,
     data.check,
     data.sql,
+    schedule.schedule,
+    failures.fail,
+    failures.kill,
+    failures.heal,
+    failures.drill,
+    project.debug,
+    project.test,
 ):
     app.command()(command)
 
 
 def main() -> None:
+    # Ending as Ctrl-C does lets a drill remove its lab.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
     try:
         app(options.normalise(sys.argv[1:]), prog_name="airflow-lab")
     except LabError as error:

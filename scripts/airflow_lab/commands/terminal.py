@@ -82,9 +82,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], indent: str
     from rich.cells import cell_len
 
     values = list(rows)
-    numeric = [
-        any(isinstance(row[column], int | float | Decimal) for row in values) for column in range(len(header))
-    ]
+    numeric = [any(isinstance(row[column], int | float | Decimal) for row in values) for column in range(len(header))]
     cells = [[tame("" if value is None else str(value)) for value in row] for row in (header, *values)]
     widths = [max(cell_len(row[column].split("\n")[0]) for row in cells) for column in range(len(header))]
     for row in cells:

@@ -82,30 +82,32 @@ def reset_run(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
     return found
 
 
-def create(site: Site, dag: Dag, tick: Tick | None, conf: Conf, run_id: str | None = None) -> str:
-    body = {"logical_date": tick and tick.logical_date.isoformat(), "conf": conf, "drain_dag": is_off(dag)}
+def create(
+    site: Site, dag_id: str, tick: Tick | None, conf: Conf, run_id: str | None = None, *, drain: bool = False
+) -> str:
+    body = {"logical_date": tick and tick.logical_date.isoformat(), "conf": conf, "drain_dag": drain}
     if tick and tick.interval_end:
         body |= {"data_interval_start": body["logical_date"], "data_interval_end": tick.interval_end.isoformat()}
-    return str(site.api.call("POST", dag_path(dag.dag_id, "dagRuns"), body | {"dag_run_id": run_id})["dag_run_id"])
+    return str(site.api.call("POST", dag_path(dag_id, "dagRuns"), body | {"dag_run_id": run_id})["dag_run_id"])
 
 
-def clear(site: Site, dag: Dag, run_id: str, tasks: list[str] | None = None) -> None:
+def clear(site: Site, dag_id: str, run_id: str, tasks: list[Any] | None = None, *, then_drain: bool = False) -> None:
     """Runs the whole run again, or some tasks and their downstream, on the latest code."""
     body = {"dry_run": False, "only_failed": False, "run_on_latest_version": True}
     if tasks is None:
-        site.api.call("POST", dag_path(dag.dag_id, "dagRuns", run_id, "clear"), body)
+        site.api.call("POST", dag_path(dag_id, "dagRuns", run_id, "clear"), body)
     else:
         selection = {"dag_run_id": run_id, "task_ids": tasks, "include_downstream": True}
-        site.api.call("POST", dag_path(dag.dag_id, "clearTaskInstances"), body | selection)
-    if is_off(dag):
-        drain(site, dag.dag_id)
+        site.api.call("POST", dag_path(dag_id, "clearTaskInstances"), body | selection)
+    if then_drain:
+        drain(site, dag_id)
 
 
 def trigger(site: Site, dag: Dag, tick: Tick | None, conf: Conf) -> str:
     if tick and (existing := reset_run(site, dag, [tick], conf)):
-        clear(site, dag, existing[0])
+        clear(site, dag.dag_id, existing[0], then_drain=is_off(dag))
         return existing[0]
-    return create(site, dag, tick, conf)
+    return create(site, dag.dag_id, tick, conf, drain=is_off(dag))
 
 
 def backfill(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
@@ -114,7 +116,9 @@ def backfill(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
     unfinished = site.metadata.rows(UNFINISHED, [dag.dag_id])
     if ahead := [run["run_id"] for run in unfinished if run["backfill_id"] or run["logical_date"] in dates]:
         if site.metadata.rows("SELECT 1 FROM backfill WHERE dag_id = %s AND is_paused", [dag.dag_id]):
-            raise LabError(f"A backfill of {dag.dag_id} is paused. Resume or cancel it at {site.url}/dags/{dag.dag_id}.")
+            raise LabError(
+                f"A backfill of {dag.dag_id} is paused. Resume or cancel it at {site.url}/dags/{dag.dag_id}."
+            )
         site.reporter.say(f"Waiting for {len(ahead)} earlier run(s) of {dag.dag_id} to end first.")
         if is_off(dag):
             drain(site, dag.dag_id)
@@ -136,7 +140,9 @@ def backfill(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
         site.api.call("POST", "/api/v2/backfills/dry_run", request)
     reset_run(site, dag, ticks, conf)
     site.api.call("POST", "/api/v2/backfills", request)
-    made = site.metadata.rows("SELECT run_id FROM dag_run WHERE dag_id = %s AND logical_date = ANY(%s)", [dag.dag_id, dates])
+    made = site.metadata.rows(
+        "SELECT run_id FROM dag_run WHERE dag_id = %s AND logical_date = ANY(%s)", [dag.dag_id, dates]
+    )
     if len(made) != len(ticks):
         raise LabError(f"Airflow made {len(made)} of the {len(ticks)} runs. See `make logs SERVICE=api-server`.")
     return [run["run_id"] for run in made]

@@ -69,10 +69,10 @@ class Source:
         self.publish_missing(list(synthetic.SHAPES), default_months(datetime.now(UTC).date()))
         (self.home.state / "seeded").touch()
 
-    def publish_missing(self, fleets: list[str], months: list[date]) -> None:
+    def publish_missing(self, fleets: list[str], months: list[date], rows: int | None = None) -> None:
         with self._seeding():
-            wanted = [(fleet, month) for fleet in fleets for month in months]
-            self._generate([one for one in wanted if not self.trips(*one).exists()], None)
+            wanted = [(known_fleet(fleet), month) for fleet in fleets for month in months]
+            self._generate([one for one in wanted if not self.trips(*one).exists()], rows)
 
     def publish_synthetic(self, fleet: str | None, months: list[date] | None, rows: int | None, *, force: bool) -> None:
         if rows is not None and not 1 <= rows <= MOST_ROWS:
@@ -82,7 +82,9 @@ class Source:
         fleets = [known_fleet(fleet)] if fleet else list(synthetic.SHAPES)
         wanted = [(name, month) for name in fleets for month in months or default_months(datetime.now(UTC).date())]
         with self._seeding():
-            kept = [one for one in wanted if not force and self.trips(*one).exists() and not recipe_of(self.trips(*one))]
+            kept = [
+                one for one in wanted if not force and self.trips(*one).exists() and not recipe_of(self.trips(*one))
+            ]
             for name, month in kept:
                 message = f"{name} {month:%Y-%m} is a real file, and stays. FORCE=1 replaces it."
                 if kept == wanted:

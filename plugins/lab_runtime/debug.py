@@ -1,0 +1,81 @@
+"""`make debug` runs this in a worker: one process, on a throwaway copy of the metadata database."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+DAGS = Path("/opt/airflow/dags")
+
+
+def use_database(name: str) -> None:
+    """Before Airflow is imported, which connects."""
+    setting = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
+    os.environ[setting] = f"{os.environ[setting].rpartition('/')[0]}/{name}"
+    os.environ["AIRFLOW__LOGGING__NAMESPACE_LEVELS"] = "airflow=WARNING airflow.task=INFO httpx=WARNING httpx2=WARNING"
+    Path(f"/tmp/{name}.pid").write_text(str(os.getpid()))
+
+
+def load(request: dict[str, Any], failed: list[str]) -> Any:
+    from airflow.dag_processing.dagbag import BundleDagBag
+    from airflow.serialization.encoders import coerce_to_core_timetable
+    from airflow.timetables.base import DataInterval
+    from pendulum import instance
+
+    bag = BundleDagBag(dag_folder=DAGS / request["file"], bundle_path=DAGS, bundle_name="dags-folder")
+    dag = bag.dags[request["dag"]]
+    # A pause at a breakpoint is no timeout, and a failure here is nothing to retry or to alert anyone about.
+    dag.on_failure_callback = dag.on_success_callback = None
+    for task in dag.tasks:
+        task.retries, task.execution_timeout = 0, None
+        task.on_failure_callback = [lambda context: failed.append(context["ti"].task_id)]
+    if request["interval_end"]:
+        # The interval that a scheduled run would get, not the one before it.
+        interval = DataInterval(*(instance(datetime.fromisoformat(request[key])) for key in ("date", "interval_end")))
+        timetable: Any = coerce_to_core_timetable(dag.timetable)
+        timetable.infer_manual_data_interval = lambda run_after: interval
+        dag.timetable = timetable
+    return dag
+
+
+def run_one_task(dag: Any, task: str, date: datetime | None, conf: dict[str, Any]) -> None:
+    from airflow.cli.commands.task_command import task_test
+    from airflow.models import DagRun
+
+    runs = DagRun.find(dag_id=dag.dag_id, logical_date=date) if date else []
+    if not runs:
+        if dag.get_task(task).upstream_task_ids:
+            print("The lab has no run for this date, so the upstream tasks have left no XComs.")
+        runs = [dag.test(logical_date=date, run_conf=conf, mark_success_pattern=".*")]
+    arguments = Namespace(
+        dag_id=dag.dag_id,
+        task_id=task,
+        logical_date_or_run_id=runs[0].run_id,
+        map_index=0 if dag.get_task(task).get_needs_expansion() else -1,
+        task_params=json.dumps(conf),
+        env_vars=None,
+        post_mortem=False,
+        bundle_name=None,
+    )
+    task_test(arguments, dag=dag)
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    use_database(request["database"])
+    failed: list[str] = []
+    dag = load(request, failed)
+    date = request["date"] and datetime.fromisoformat(request["date"])
+    if request["task"]:
+        run_one_task(dag, request["task"], date, request["conf"])
+    elif dag.test(logical_date=date, run_conf=request["conf"]).state != "success" and not failed:
+        failed.append("the run")
+    print(f"Failed: {', '.join(failed)}" if failed else "Succeeded.")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""Drills one DAG: learns its right end state, then judges each fault's end state against it."""
+
+import copy
+import re
+import shlex
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airflow_lab import dates
+from airflow_lab.declarations import FILE, Declaration
+from airflow_lab.drills import cuts, planning
+from airflow_lab.drills.comparison import Checker
+from airflow_lab.drills.report import FAIL, INCONCLUSIVE, NOT_APPLICABLE, DagReport, Trial, likely_cause
+from airflow_lab.drills.scenarios import Attempt, Scenarios, Struck
+from airflow_lab.drills.snapshots import Recorder, Snapshot
+from airflow_lab.drills.stage import Checkpoint
+from airflow_lab.drills.workload import Stuck, Workload
+from airflow_lab.errors import LabError
+from airflow_lab.lab import Lab
+from airflow_lab.runs import ticks
+from airflow_lab.runs.ticks import Tick
+
+# A faulty run may take this much longer than a clean one before it counts as stuck.
+PATIENCE_FACTOR, PATIENCE_SECONDS = 5, 120
+
+
+class CannotTell(Exception):
+    """There is no right end state to compare with."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A right end state, the checker that knows what varies in it, and how to reach it again."""
+
+    snapshot: Snapshot
+    checker: Checker
+    ticks: list[Tick]
+
+
+class Judge:
+    def __init__(self, origin: Lab, lab: Lab, report: DagReport, declared: Declaration, tick: Tick, logs: Path) -> None:
+        self.origin, self.lab, self.report, self.declared, self.tick, self.logs = (
+            origin,
+            lab,
+            report,
+            declared,
+            tick,
+            logs,
+        )
+        self.work = Workload(lab, lab.dag(report.dag), declared.conf, declared.timeout)
+        self.warehouse = lab.superuser("warehouse")
+        self.recorder = Recorder(lab.home.root / f"snapshots-{report.dag}")
+
+    def run(self, names: tuple[str, ...]) -> None:
+        try:
+            scenarios, reference = self.learn(names)
+            for name in names:
+                attempts = list(scenarios.attempts(name))
+                own = self.order_reference(scenarios, reference) if name == "order" and attempts[0].act else reference
+                for attempt in attempts:
+                    self.report.trials.append(self.judge(name, attempt, own))
+            self.report.left_out = reference.checker.left_out(reference.snapshot)
+            self.note_unsteady(reference.checker)
+        except CannotTell as problem:
+            self.report.trials.append(Trial("clean", "no fault", INCONCLUSIVE, note=str(problem)))
+        finally:
+            self.recorder.db.close()
+
+    def learn(self, names: tuple[str, ...]) -> tuple[Scenarios, Reference]:
+        neighbour = planning.neighbour(self.lab, self.work.dag, self.tick) if "order" in names else "not asked for"
+        self.lab.reporter.waiting(f"{self.report.dag}: preparing")
+        try:
+            chosen = [self.tick, *([neighbour] if isinstance(neighbour, Tick) else [])]
+            planning.prepare(self.origin, self.work, self.declared, chosen)
+        except Stuck as stuck:
+            raise CannotTell(f"In a DAG that it needs first, {stuck}.") from None
+        self.start = Checkpoint.save(self.lab, "start")
+        self.work.after_run = self.start.newest["run"]
+        before = self.recorder.record(replace(self.warehouse, name="start"), self.start.files, lasting=True)
+
+        began = time.monotonic()
+        first = self.clean([self.tick], "clean run 1")
+        took = time.monotonic() - began
+        scenarios = Scenarios(self.work, self.tick, neighbour, self.work.tries(), cuts.writes(self.warehouse))
+        self.work.expected_failures = {(task["dag_id"], task["task_id"]) for task in self.work.failed_tasks()}
+        self.work.timeout = PATIENCE_SECONDS + PATIENCE_FACTOR * took
+        # Times that are written to the second must differ between the two.
+        time.sleep(max(0, 1.1 - took))
+        checker = Checker(self.recorder.db, self.declared.ignore)
+        checker.learn(first, self.clean([self.tick], "clean run 2", skew=True))
+
+        self.report.compared = sorted(checker.groups(first))
+        self.report.changed = [difference.name for difference in checker.differences(before, first)]
+        if not self.report.changed and not checker.unsteady:
+            raise CannotTell(
+                f"The run for {self.report.date} changed nothing in the warehouse or under data/. Either it writes "
+                f"elsewhere, or that date is loaded already{self.suggest_date()}."
+            )
+        return scenarios, Reference(first, checker, [self.tick])
+
+    def suggest_date(self) -> str:
+        try:
+            other = planning.never_run(self.origin, self.work.dag, self.tick)
+        except LabError:
+            return ""
+        return f": try DATE={ticks.label(self.work.dag, other.logical_date)}"
+
+    def note_unsteady(self, checker: Checker) -> None:
+        if checker.unsteady:
+            raise CannotTell(
+                f"Two clean runs left different numbers of rows in {', '.join(sorted(checker.unsteady))}, so that "
+                f"cannot be judged. Make it repeatable, or list it under `ignore` in {FILE}."
+            )
+
+    def order_reference(self, scenarios: Scenarios, single: Reference) -> Reference:
+        checker = Checker(self.recorder.db, self.declared.ignore + self.declared.snapshots)
+        checker.varying, checker.unsteady = copy.deepcopy(single.checker.varying), single.checker.unsteady
+        return Reference(self.clean(scenarios.pair, "two dates in order"), checker, scenarios.pair)
+
+    def clean(self, chosen: list[Tick], label: str, *, skew: bool = False) -> Snapshot:
+        def act() -> Struck:
+            if skew:
+                cuts.skew_sequences(self.warehouse)
+            for tick in chosen:
+                self.work.start(tick)
+                self.work.wait()
+            return Struck(True, False)
+
+        _, error = self.play(label, act)
+        if error:
+            when = " and ".join(dates.show(tick.logical_date) for tick in chosen)
+            raise CannotTell(f"With no fault at all, the DAG fails for {when}: {error}")
+        return self.recorder.record(self.warehouse, self.lab.data)
+
+    def play(self, label: str, act: Callable[[], Struck]) -> tuple[Struck, str | None]:
+        """Acts from the starting state, and keeps the task logs."""
+        self.lab.reporter.waiting(f"{self.report.dag}: {label}")
+        self.start.restore()
+        try:
+            struck, error = act(), self.work.error()
+        except Stuck as stuck:
+            struck, error = Struck(True, False), str(stuck)
+        kept = self.logs / f"{len(list(self.logs.glob('*'))) + 1:02}-{re.sub(r'[^A-Za-z0-9_]+', '-', label)[:80]}"
+        kept.mkdir(parents=True)
+        for logs in self.lab.home.logs.glob("dag_id=*"):
+            shutil.copytree(logs, kept / logs.name)
+        return struck, error
+
+    def judge(self, scenario: str, attempt: Attempt, reference: Reference) -> Trial:
+        trial = Trial(scenario, attempt.fault)
+        if attempt.act is None:
+            trial.verdict = NOT_APPLICABLE
+            return trial
+        struck, trial.error = self.play(f"{scenario}, {attempt.fault}", attempt.act)
+        self.measure(trial, struck)
+        if not struck.fired and not trial.error:
+            trial.verdict, trial.note = INCONCLUSIVE, f"The fault never fired ({scenario}, {attempt.fault})."
+            return trial
+        actual = self.recorder.record(self.warehouse, self.lab.data)
+        if trial.error or reference.checker.differences(reference.snapshot, actual):
+            # A clock may have ticked over since the first clean runs. That is not the DAG's fault.
+            reference.checker.learn(reference.snapshot, self.clean(reference.ticks, "clean run, to confirm", skew=True))
+            trial.differences = reference.checker.differences(reference.snapshot, actual)
+        if trial.findings:
+            trial.verdict, trial.cause = FAIL, likely_cause(trial)
+            trial.repeat = shlex.join(
+                ["make", "drill", f"DAG={self.report.dag}", f"DATE={self.report.date}", f"ONLY={scenario}"]
+            )
+        return trial
+
+    def measure(self, trial: Trial, struck: Struck) -> None:
+        tries = self.work.tries()
+        counts = Counter((task["dag_id"], task["run_id"], task["task_id"], task["map_index"]) for task in tries)
+        trial.tries = max(counts.values(), default=0)
+        failures = [task["end_date"] for task in tries if task["end_date"] and not task["current"]]
+        since = struck.since or min(failures, default=None)
+        ends = [run["end_date"] for run in self.work.runs()]
+        if since and ends and all(ends) and not trial.error:
+            trial.recovery_seconds = round(max(0, (max(ends) - since).total_seconds()), 1)
+        if struck.cleared:
+            trial.note = "retries ran out; cleared once"

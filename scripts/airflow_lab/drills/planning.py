@@ -1,0 +1,96 @@
+"""Chooses a drill's dates, and gives the copy what the DAG has declared that it needs."""
+
+import os
+import shutil
+import time
+from datetime import UTC, datetime, timedelta
+
+from airflow_lab import dates
+from airflow_lab.api import dag_path
+from airflow_lab.code import Dag
+from airflow_lab.declarations import FILE, Declaration
+from airflow_lab.drills.workload import Workload
+from airflow_lab.errors import LabError
+from airflow_lab.lab import Lab
+from airflow_lab.runs import ticks
+from airflow_lab.runs.ticks import Tick
+
+# Wider and wider, so that neither a schedule of minutes nor one of years lists too many runs.
+WINDOWS = tuple(timedelta(days=days) for days in (3, 100, 1200))
+SEEDED_ROWS = 100_000
+
+
+def never_run(lab: Lab, dag: Dag, besides: Tick | None = None) -> Tick:
+    """The latest date that is over and has no run in the user's lab."""
+    now = datetime.now(UTC)
+    ran = {
+        row["logical_date"]
+        for row in lab.metadata.rows("SELECT logical_date FROM dag_run WHERE dag_id = %s", [dag.dag_id])
+    }
+    ran.add(besides and besides.logical_date)
+    _, facts = ticks.ask(lab, dag, now, now)
+    end = min(now, facts["end_date"] or now)
+    for window in WINDOWS:
+        if facts["periodic"]:
+            candidates = ticks.ask(lab, dag, end - window, end)[0]
+        else:
+            midnight = end.replace(hour=0, minute=0, second=0, microsecond=0)
+            candidates = [Tick(midnight - timedelta(days=back), None) for back in range(window.days, 0, -1)]
+            candidates.insert(0, Tick(end.replace(microsecond=0), None))
+        for tick in reversed(candidates):
+            if tick.logical_date not in ran and is_allowed(tick, facts["start_date"], end):
+                return tick
+    raise LabError(f"{dag.dag_id} has no past date that has not run. Name one with DATE=.")
+
+
+def is_allowed(tick: Tick, start: datetime | None, end: datetime) -> bool:
+    return (start or tick.logical_date) <= tick.logical_date <= end and (tick.interval_end or end) <= datetime.now(UTC)
+
+
+def choose(lab: Lab, dag: Dag, declared: Declaration, date: str | None) -> Tick:
+    return ticks.on(lab, dag, typed)[0] if (typed := date or declared.date) else never_run(lab, dag)
+
+
+def neighbour(lab: Lab, dag: Dag, tick: Tick) -> Tick | str:
+    """The date after, or else before; or why order cannot be tested."""
+    if any(task["depends_on_past"] for task in lab.api.call("GET", dag_path(dag.dag_id, "tasks"))["tasks"]):
+        return "the DAG fixes its order with depends_on_past"
+    now, at = datetime.now(UTC), tick.logical_date
+    for window in WINDOWS:
+        near, facts = ticks.ask(lab, dag, at - window, at + window)
+        if not facts["periodic"]:
+            return "the DAG has no schedule"
+        allowed = [one for one in near if is_allowed(one, facts["start_date"], min(now, facts["end_date"] or now))]
+        later = [one for one in allowed if one.logical_date > at]
+        earlier = [one for one in allowed if one.logical_date < at]
+        if later or earlier:
+            return later[0] if later else earlier[-1]
+    return "the schedule has no other date"
+
+
+def prepare(origin: Lab, work: Workload, declared: Declaration, chosen: list[Tick]) -> None:
+    lab = work.lab
+    months = sorted(
+        {dates.parse(ticks.label(work.dag, tick.logical_date)).first.date().replace(day=1) for tick in chosen}
+    )
+    if declared.seed:
+        lab.source.publish_missing(declared.seed, months, SEEDED_ROWS)
+    for target, source in declared.files.items():
+        copy = lab.data / target.removeprefix("data/")
+        if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.home.root / source).is_file():
+            raise LabError(
+                f"{FILE}: {target!r} must be a path inside data/, and {source!r} a file in the lab's folder."
+            )
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(origin.home.root / source, copy)
+        # As if it had been lying there, so that no sensor waits for it to settle.
+        os.utime(copy, (time.time() - 3600,) * 2)
+    lab.home.open_to_containers()
+    for dag_id in declared.after:
+        upstream = Workload(lab, lab.dag(dag_id), {}, work.timeout, work.after_run)
+        for tick in chosen:
+            own, _ = ticks.ask(lab, upstream.dag, tick.logical_date, tick.logical_date)
+            upstream.start(own[0] if own else Tick(tick.logical_date, None))
+            upstream.wait()
+        if error := upstream.error():
+            raise LabError(f"{dag_id}, which {work.dag.dag_id} needs first, failed: {error}")

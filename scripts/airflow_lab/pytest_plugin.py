@@ -1,0 +1,44 @@
+"""The `lab` fixture. pytest loads this module in every run, so it imports the lab only when a test asks for it."""
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from airflow_lab.testing import DisposableLab
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("airflow-lab").addoption(
+        "--keep-lab",
+        action="store_true",
+        help="Leave the disposable lab running, with its data, and use it again next time. "
+        "The next run without this option removes it.",
+    )
+
+
+@pytest.fixture(scope="session")
+def lab(pytestconfig: pytest.Config) -> Iterator["DisposableLab"]:
+    """A disposable cluster with this project's DAGs, shared by the whole test run."""
+    from airflow_lab import testing
+    from airflow_lab.errors import LabError
+
+    try:
+        with testing.running(pytestconfig.rootpath, keep=pytestconfig.getoption("keep_lab")) as started:
+            yield started
+        return
+    except LabError as error:
+        problem = str(error)
+    pytest.fail(f"The lab could not start. {problem}", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    used = (getattr(item, "funcargs", None) or {}).get("lab")
+    if hasattr(used, "take_failed_logs"):
+        logs = used.take_failed_logs()
+        if report.failed:
+            report.sections += logs
+    return report
