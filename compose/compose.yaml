@@ -29,6 +29,8 @@ x-airflow: &airflow
     AIRFLOW__CELERY__BROKER_URL: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@redis/0
     AIRFLOW__CELERY__RESULT_BACKEND: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@redis/0
     LAB_DATA_DIR: /opt/airflow/data
+    # Each thread would otherwise keep a heap of its own.
+    MALLOC_ARENA_MAX: "2"
     # The user's id has no entry in the image's /etc/passwd.
     HOME: /tmp
     USER: airflow
@@ -75,6 +77,8 @@ services:
     <<: *airflow
     command: [python, -m, lab_runtime.service, api-server]
     ports: ["127.0.0.1:${AIRFLOW_LAB_PORT}:8080"]
+    # It takes longest to start, and every task's heartbeat depends on it.
+    cpu_shares: 4096
 
   scheduler:
     <<: *airflow

@@ -10,3 +10,4 @@ if os.environ.get("LAB_SERVICE") == "api-server":
     class LabPlugin(AirflowPlugin):
         name = "lab"
         fastapi_apps = [{"name": "Lab", "app": app, "url_prefix": "/lab"}]  # noqa: RUF012
+        external_views = [{"name": "Lab", "href": "/lab/", "url_route": "lab", "nav_top_level": True}]  # noqa: RUF012

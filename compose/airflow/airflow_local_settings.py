@@ -3,3 +3,5 @@
 from lab_runtime.policy import task_policy
 
 __all__ = ["task_policy"]
+
+PREPARED_STATEMENTS = {"prepare_threshold": 1}

@@ -6,6 +6,7 @@ and returns as soon as there is something to schedule.
 """
 
 import gc
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ IN_FLIGHT = """
 # (seconds between looks, longest wait). The longest wait bounds how late a retry or a schedule is.
 WHILE_RUNNING = (0.015, 1.0)
 WHILE_IDLE = (0.05, 3.0)
+LONGEST_GATHERING = 0.25
 LOST_RESULT_SECONDS = 10
 
 
@@ -34,6 +36,8 @@ class LabCeleryExecutor(CeleryExecutor):
         self._progress: object = None
         self._finished: set[Any] = set()
         self._next_sweep = 0.0
+        self._woke = time.monotonic()
+        self._crowded = max(4, 2 * (os.cpu_count() or 1))
         gc.freeze()
 
     def heartbeat(self) -> None:
@@ -51,6 +55,9 @@ class LabCeleryExecutor(CeleryExecutor):
 
     def _wait_for_work(self, was_full: bool) -> None:
         started = time.monotonic()
+        if len(self.running) >= self._crowded:
+            # Every core is busy. A pass reads every active run, so it pays to let changes gather.
+            time.sleep(min(started - self._woke, LONGEST_GATHERING))
         while True:
             asked = time.monotonic()
             progress = self._db.execute(PROGRESS, prepare=True).fetchone()
@@ -65,7 +72,7 @@ class LabCeleryExecutor(CeleryExecutor):
             time.sleep(max(pause, min(0.25, 5 * (now - asked))))
             if was_full:
                 self.sync()
-        self._progress = progress
+        self._progress, self._woke = progress, time.monotonic()
         self.sync()
 
     def _free_lost_slots(self) -> None:

@@ -1,10 +1,12 @@
 """Starts one Airflow service: `python -m lab_runtime.service scheduler`."""
 
 import gc
+import http.client
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -36,6 +38,18 @@ def wait_for_schema(*, migrate: bool) -> None:
         time.sleep(0.5)
 
 
+def warm_up_api() -> None:
+    """The first request of the first task would otherwise wait seconds for the task API to build its routes."""
+    while True:
+        try:
+            with closing(http.client.HTTPConnection("127.0.0.1", 8080)) as api:
+                api.request("GET", "/execution/health")
+                api.getresponse().read()
+            return gc.freeze()
+        except OSError:
+            time.sleep(0.1)
+
+
 def main() -> None:
     service = os.environ["LAB_SERVICE"] = sys.argv[1]
     # Starting makes a million objects that all stay; the default would scan them hundreds of times.
@@ -43,6 +57,7 @@ def main() -> None:
     if service == "api-server":
         passwords = {"admin": os.environ.pop("LAB_PASSWORD")}
         Path("/tmp/passwords.json").write_text(json.dumps(passwords))
+        threading.Thread(target=warm_up_api, daemon=True).start()
 
     from airflow.__main__ import main as airflow
 

@@ -7,9 +7,9 @@ from airflow.api_fastapi.core_api.security import requires_authenticated
 from airflow.models.dagbag import DBDagBag
 from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 
-from lab_runtime import schedules
+from lab_runtime import page, schedules
 
 app = FastAPI(dependencies=[Depends(requires_authenticated())], openapi_url=None)
 
@@ -22,6 +22,13 @@ def stored_dag(dag_id: str) -> Any:
 @app.exception_handler(schedules.BadSchedule)
 def explain(_: Request, error: schedules.BadSchedule) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, status_code=400)
+
+
+@app.get("/")
+def lab_page() -> HTMLResponse:
+    # The page has no scripts and loads nothing, and the browser is told to hold it to that.
+    policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+    return HTMLResponse(page.render(), headers={"Content-Security-Policy": policy, "Cache-Control": "no-store"})
 
 
 @app.get("/ticks")

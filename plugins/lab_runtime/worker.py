@@ -1,6 +1,6 @@
 """Imported once by each Celery worker, before it forks: preloads libraries and reports health.
 
-Only libraries are preloaded. Anything from dags/ or plugins/ would go stale when it is edited.
+Nothing that a DAG imports from dags/ or plugins/ is preloaded: it would go stale when it is edited.
 """
 
 import gc
@@ -9,6 +9,7 @@ import socket
 from typing import Any
 
 from airflow.providers.celery.executors.celery_executor_utils import app
+from airflow.sdk.listener import get_listener_manager
 from celery import bootsteps, signals
 
 from lab_runtime.paths import SHARED
@@ -18,6 +19,13 @@ LIBRARIES = (
     "airflow.sdk.execution_time.supervisor",
     "airflow.dag_processing.dagbag",
     "airflow.providers.standard.decorators.python",
+    "airflow.sdk.definitions.asset.metadata",
+    "airflow.sdk.definitions.connection",
+    "airflow.sdk.definitions.decorators",
+    "airflow.sdk.definitions.retry_policy",
+    "airflow.sdk.definitions.timetables.interval",
+    "airflow.sdk.definitions.timetables.trigger",
+    "airflow.sdk.execution_time.cache",
     "duckdb",
     "filelock",
     "httpx",
@@ -28,6 +36,8 @@ BEAT_SECONDS = 2
 
 for library in LIBRARIES:
     importlib.import_module(library)
+# Otherwise every task searches plugins/ again. The lab restarts the workers when a plugin changes.
+get_listener_manager()
 
 
 @signals.worker_process_init.connect

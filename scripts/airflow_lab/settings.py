@@ -16,6 +16,7 @@ PASSWORDS = ("LAB_PASSWORD", "LAB_WAREHOUSE_PASSWORD")
 OWN_SOURCE = "http://source:8000"
 DEFAULTS = {"LAB_WORKERS": "1", "LAB_RETRY_DELAY": "2", "LAB_WORKER_MEMORY": "4g", "TAXI_SOURCE_URL": OWN_SOURCE}
 MOST_WORKERS = 8
+SLOTS_PER_WORKER = 8
 PORT = (r"[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]", "a port number")
 FORMS = {
     "LAB_PORT": PORT,
@@ -52,6 +53,10 @@ class Settings:
     @property
     def workers(self) -> int:
         return int(self.values["LAB_WORKERS"])
+
+    @property
+    def slots(self) -> int:
+        return self.workers * int(self.values.get("AIRFLOW__CELERY__WORKER_CONCURRENCY", SLOTS_PER_WORKER))
 
     @property
     def for_airflow(self) -> dict[str, str]:

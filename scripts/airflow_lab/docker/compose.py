@@ -25,7 +25,6 @@ from airflow_lab.settings import Settings
 
 AIRFLOW_SERVICES = ("api-server", "scheduler", "dag-processor", "triggerer", "worker")
 SERVICES = ("postgres", "redis", "source", *AIRFLOW_SERVICES)
-SLOTS_PER_WORKER = 8
 
 
 @cache
@@ -117,8 +116,7 @@ class Compose:
             name: {"environment": shared | settings.for_airflow, "labels": {"airflow-lab.config": contents("airflow")}}
             for name in AIRFLOW_SERVICES
         }
-        slots = int(settings.values.get("AIRFLOW__CELERY__WORKER_CONCURRENCY", SLOTS_PER_WORKER))
-        services["scheduler"]["environment"].setdefault("AIRFLOW__CORE__PARALLELISM", str(slots * settings.workers))
+        services["scheduler"]["environment"].setdefault("AIRFLOW__CORE__PARALLELISM", str(settings.slots))
         services["api-server"]["environment"]["LAB_PASSWORD"] = settings.password
         memory = settings.values["LAB_WORKER_MEMORY"].lower()
         services["worker"] |= {"scale": settings.workers, "mem_limit": memory, "memswap_limit": memory}

@@ -18,7 +18,6 @@ from airflow_lab.runs.ticks import Tick
 from airflow_lab.site import Site
 
 Conf = dict[str, Any]
-MOST_ACTIVE_RUNS = 16
 UNFINISHED = """
     SELECT run_id, logical_date, backfill_id FROM dag_run WHERE dag_id = %s AND state IN ('queued', 'running')
 """
@@ -130,7 +129,8 @@ def backfill(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
         "to_date": dates[-1].isoformat(),
         "dag_run_conf": conf,
         "reprocess_behavior": "completed",
-        "max_active_runs": max(1, min(dag.max_active_runs, MOST_ACTIVE_RUNS)),
+        # The scheduler reads every active run in every pass, so runs beyond the slots only slow it.
+        "max_active_runs": max(1, min(dag.max_active_runs, site.settings.slots)),
         "run_on_latest_version": True,
         "drain_dag": is_off(dag),
     }

@@ -1,0 +1,1 @@
+"""Times the lab beside stock Airflow, alternately. docs/speed.md has the method."""
