@@ -5,6 +5,6 @@ TEST = $(DEV) pytest -m "not slow"
 
 test-unit: ; @$(DEV) pytest tests/unit tests/dags ## The tests that need no Docker
 test-full: ; @$(DEV) pytest -m slow ## The slow tests: outages, fresh installs, large inputs
-lint: ; @$(DEV) sh -c 'ruff check && ruff format --check && mypy && lint-imports' ## Ruff, mypy and import rules
+lint: ; @$(DEV) sh -c 'ruff check && ruff format --check && mypy && PYTHONPATH=plugins lint-imports' ## Ruff, mypy and import rules
 bench: ; @$(DEV) python -m bench $(OPTIONS) ## Time the lab beside stock Airflow [ONLY=] [ROUNDS=] [FORMAT=json]
 lock: ; @$(DEV) sh scripts/lock.sh ## Rewrite the lock files

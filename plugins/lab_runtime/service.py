@@ -14,6 +14,7 @@ from pathlib import Path
 import psycopg2
 
 from lab_runtime.paths import metadata_address
+from lab_runtime.pruning import prune_for_ever
 
 IMAGE_REVISION = Path("/opt/lab/empty-cluster/revision")
 
@@ -57,7 +58,9 @@ def main() -> None:
     if service == "api-server":
         passwords = {"admin": os.environ.pop("LAB_PASSWORD")}
         Path("/tmp/passwords.json").write_text(json.dumps(passwords))
-        threading.Thread(target=warm_up_api, daemon=True).start()
+        # Here, because it is the one service that never forks.
+        for chore in (warm_up_api, prune_for_ever):
+            threading.Thread(target=chore, daemon=True).start()
 
     from airflow.__main__ import main as airflow
 

@@ -1,28 +1,16 @@
 """One day of one fleet: stage it, judge it, load it."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from psycopg2.extensions import connection
 
 from taxi import trips, warehouse
 from taxi.errors import UnusableData
-from taxi.fleets import Fleet
-from taxi.lake import Lake
-from taxi.periods import Period
+from taxi.lake import Extract
 from taxi.queries import connect, sql
 
 
-@dataclass(frozen=True)
-class Day:
-    """A day as one version of its month's raw file has it."""
-
-    lake: Lake
-    fleet: Fleet
-    period: Period
-    raw: Path
-    url: str
-
+class Day(Extract):
     def stage(self) -> Path:
         staged = self.lake.staged(self.fleet, self.period, self.raw)
         with self.lake.writing(staged) as draft, connect() as db:
@@ -46,11 +34,12 @@ class Day:
             )
         return counts
 
-    def load(self, target: connection) -> trips.Counts:
+    def summarise(self) -> tuple[trips.Counts, warehouse.Rows]:
         with connect() as db:
             trips.open_parquet(db, self._staged()).create_view("trips")
-            counts = trips.count(db)
-            zones = db.execute(sql("sum_zones")).fetchall()
-            audit = warehouse.Audit(trips.origin(db, self.raw), self.url, self.raw.relative_to(self.lake.root), counts)
-        warehouse.replace(target, self.fleet, self.period, zones, audit)
+            return trips.count(db), db.execute(sql("sum_zones")).fetchall()
+
+    def load(self, target: connection) -> trips.Counts:
+        counts, zones = self.summarise()
+        warehouse.replace(target, self, counts, zones)
         return counts

@@ -66,3 +66,14 @@ class Lake:
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > STAGING_KEPT_SECONDS:
                     path.unlink()
+
+
+@dataclass(frozen=True)
+class Extract:
+    """A period as one version of its month's raw file has it."""
+
+    lake: Lake
+    fleet: Fleet
+    period: Period
+    raw: Path
+    url: str

@@ -1,29 +1,17 @@
 """One month of one fleet: judge it, clean it, sum it by borough."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from psycopg2.extensions import connection
 
 from taxi import trips, warehouse
 from taxi.errors import SuspectMonth
-from taxi.fleets import Fleet
-from taxi.lake import Lake
-from taxi.periods import Period
+from taxi.lake import Extract, Lake
 from taxi.queries import connect, sql
 from taxi.zones import read_boroughs
 
 
-@dataclass(frozen=True)
-class Month:
-    """A month as one version of its raw file has it."""
-
-    lake: Lake
-    fleet: Fleet
-    period: Period
-    raw: Path
-    url: str
-
+class Month(Extract):
     def validate(self, min_rows: int | None = None, max_outside_share: float | None = None) -> trips.Counts:
         floor = self.fleet.row_floor(self.period.start) if min_rows is None else min_rows
         limit = self.fleet.max_outside_share if max_outside_share is None else max_outside_share
@@ -49,15 +37,18 @@ class Month:
             db.sql(sql("clean_month")).write_parquet(str(draft))
         return clean
 
-    def load_summary(self, target: connection, zone_table: Path) -> trips.Counts:
+    def summarise(self, zone_table: Path) -> tuple[trips.Counts, warehouse.Rows]:
         """Sums the raw version that this run validated: another run may replace the clean file."""
         boroughs = read_boroughs(zone_table)
         with connect() as db:
             trips.open_trips(db, self.raw, self.fleet, self.period)
-            counts = trips.count(db)
-            rows = db.execute(sql("sum_boroughs"), [list(boroughs), list(boroughs.values())]).fetchall()
-            audit = warehouse.Audit(trips.origin(db, self.raw), self.url, self.raw.relative_to(self.lake.root), counts)
-        warehouse.replace(target, self.fleet, self.period, rows, audit)
+            return trips.count(db), db.execute(
+                sql("sum_boroughs"), [list(boroughs), list(boroughs.values())]
+            ).fetchall()
+
+    def load_summary(self, target: connection, zone_table: Path) -> trips.Counts:
+        counts, boroughs = self.summarise(zone_table)
+        warehouse.replace(target, self, counts, boroughs)
         export_summary(self.lake, target)
         return counts
 

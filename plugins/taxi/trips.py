@@ -1,6 +1,7 @@
 """Reads a raw TLC file, in any of its layouts, as one plain shape with a verdict for each row."""
 
 import glob
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,9 +57,13 @@ def count(db: duckdb.DuckDBPyConnection) -> Counts:
     return Counts(*db.execute(sql("count_verdicts")).fetchall()[0])
 
 
-def origin(db: duckdb.DuckDBPyConnection, path: Path) -> str:
-    """Synthetic files say so in their own metadata, so the mark survives copying and renaming."""
-    return str(db.execute(sql("origin"), [glob.escape(str(path))]).fetchall()[0][0])
+def origin(path: Path) -> str:
+    """Synthetic files say so in their own footer, so the mark survives copying and renaming."""
+    with path.open("rb") as file:
+        # A Parquet file ends with its footer, the footer's length and PAR1.
+        file.seek(-8, os.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+        return "synthetic" if b"airflow_lab_synthetic" in file.read() else "real"
 
 
 def verify(path: Path, fleet: Fleet, month: Period) -> None:

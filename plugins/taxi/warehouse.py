@@ -1,37 +1,29 @@
 """Replaces a period in the warehouse, whole."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 from psycopg2.extensions import connection
 from psycopg2.extras import execute_values
 
-from taxi.fleets import Fleet
-from taxi.periods import Period
+from taxi import trips
+from taxi.lake import Extract
 from taxi.queries import sql
-from taxi.trips import Counts
+
+Rows = list[tuple[Any, ...]]
 
 
-@dataclass(frozen=True)
-class Audit:
-    origin: str
-    source_url: str
-    raw_file: Path
-    counts: Counts
-
-
-def replace(db: connection, fleet: Fleet, period: Period, rows: Sequence[tuple[Any, ...]], audit: Audit) -> None:
+def replace(db: connection, extract: Extract, counts: trips.Counts, rows: Rows) -> None:
     """One transaction: a reader sees the old period or the new one, and two loaders take turns."""
+    fleet, period = extract.fleet, extract.period
     values = {
         "fleet": fleet.name,
         "grain": period.grain,
         "period": period.start,
-        "origin": audit.origin,
-        "source_url": audit.source_url,
-        "raw_file": audit.raw_file.as_posix(),
-        **asdict(audit.counts),
+        "origin": trips.origin(extract.raw),
+        "source_url": extract.url,
+        "raw_file": extract.raw.relative_to(extract.lake.root).as_posix(),
+        **asdict(counts),
     }
     with db, db.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"{fleet.name} {period}"])

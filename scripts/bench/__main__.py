@@ -37,11 +37,18 @@ def bench(
         for label, kind in (("lab", sides.OurLab), ("stock", sides.Stock)):
             with sides.fresh(kind, Home.find(Path.cwd())) as side:
                 found = measures.take(side, set(wanted))
-            print(f"Round {number}, {label}:", *(f"{name} {value:.2f}" for name, value in found.items()), file=sys.stderr)
+            print(
+                f"Round {number}, {label}:", *(f"{name} {value:.2f}" for name, value in found.items()), file=sys.stderr
+            )
             for name, value in found.items():
                 samples[name][label].append(value)
     results: list[dict[str, Any]] = [
-        {"measure": name, "lab": (lab := median(one["lab"])), "stock": (stock := median(one["stock"])), "ratio": stock / lab}
+        {
+            "measure": name,
+            "lab": (lab := median(one["lab"])),
+            "stock": (stock := median(one["stock"])),
+            "ratio": stock / lab,
+        }
         for name, one in samples.items()
     ]
     if format is Format.json:
@@ -54,7 +61,9 @@ def bench(
         rows.append([name, unit, *map(spread, samples[name].values()), round(result["ratio"], 1), target, verdict])
     show_table(["measure", "unit", "lab", "stock", "ratio", "target", ""], rows)
     version = engine.docker("version", "--format", "{{.Server.Version}}").strip()
-    show(f"Medians (and range) of {rounds} rounds. {os.cpu_count()} cores, Engine {version}, {' '.join(compose.program())}.")
+    show(
+        f"Medians (and range) of {rounds} rounds. {os.cpu_count()} cores, Engine {version}, {' '.join(compose.program())}."
+    )
 
 
 try:

@@ -73,16 +73,16 @@ def trigger(side: Side) -> float:
 
 
 def edit(side: Side) -> float:
-    """A file is saved a few seconds after its last change showed, as when someone works on it."""
+    """A task is renamed a few seconds after the last change showed, as when someone works on a DAG."""
     path = side.home.dags / "bench_probes.py"
     original = path.read_text()
 
-    def save(description: str) -> None:
-        path.write_text(original.replace("@dag\ndef three", f"@dag(description={description!r})\ndef three"))
-        wait_for("the edit", lambda: side.api.call("GET", dag_path("three_tasks"))["description"] == description)
+    def save(name: str) -> None:
+        path.write_text(original.replace("@task\n    def step", f"@task(task_id={name!r})\n    def step"))
+        wait_for("the edit", lambda: side.api.call("GET", dag_path("three_tasks", "tasks", name)))
 
     save("first")
-    time.sleep(2 + random.random())
+    time.sleep(1 + random.random())
     return timed(partial(save, "second"))
 
 

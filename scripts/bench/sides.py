@@ -107,10 +107,14 @@ class Stock(Side):
         (self.home.plugins / "lab_plugin.py").unlink()
         self.home.open_to_containers()
         ports = settings.free_port(31000), settings.free_port(32000)
-        values = f"IMAGE={image} RUN_AS={container_user()} PASSWORD={password} API_PORT={ports[0]} POSTGRES_PORT={ports[1]}"
+        values = (
+            f"IMAGE={image} RUN_AS={container_user()} PASSWORD={password} API_PORT={ports[0]} POSTGRES_PORT={ports[1]}"
+        )
         (root / "stock.env").write_text("\n".join(values.split()))
         self.api = Api(ports[0], password)
-        self.metadata, self.warehouse = (Database(ports[1], name, "airflow", password) for name in ("airflow", "warehouse"))
+        self.metadata, self.warehouse = (
+            Database(ports[1], name, "airflow", password) for name in ("airflow", "warehouse")
+        )
 
     def compose(self, *arguments: str) -> None:
         command = [*compose.program(), "--env-file", "stock.env", "-f", "stock.yaml", "-p", self.project, *arguments]

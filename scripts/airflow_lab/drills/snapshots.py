@@ -79,7 +79,7 @@ class Recorder:
 
     def record(self, warehouse: Database, data: Path, *, lasting: bool = False) -> Snapshot:
         """A lasting state stays as it is for the whole drill, so its rows need not be read now."""
-        found = itertools.chain(self._tables(warehouse), self._files(data))
+        found = itertools.chain(self._tables(warehouse), self.files(data))
         snapshot = {name: self._seen.setdefault((name, item.digest), item) for name, item in found}
         if lasting:
             self._lasting = {id(item) for item in snapshot.values()}
@@ -100,7 +100,7 @@ class Recorder:
                 read = partial(self._read_table, warehouse, relation)
                 yield name, Item(repr((relation["columns"], cursor.fetchone())), read, frozenset(relation["numbered"]))
 
-    def _files(self, data: Path) -> Iterator[tuple[str, Item]]:
+    def files(self, data: Path) -> Iterator[tuple[str, Item]]:
         for path in sorted(data.rglob("*")):
             name = path.relative_to(data).as_posix()
             if LABS_OWN.fullmatch(name):

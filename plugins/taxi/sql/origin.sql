@@ -1,1 +1,0 @@
-SELECT if(count(*) > 0, 'synthetic', 'real') FROM parquet_kv_metadata(?) WHERE key = 'airflow_lab_synthetic'

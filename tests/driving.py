@@ -1,0 +1,57 @@
+"""Drives a lab as a user does: through make, from its folder."""
+
+import os
+import subprocess
+import time
+
+# Under `make test`, these would make the inner make behave as a sub-make.
+USER_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+
+
+class Finished(subprocess.CompletedProcess):
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+
+def run(folder, *command, ok=True, environment=None, **options):
+    """`ok` is the expected outcome; None accepts either."""
+    options = {"input": ""} | options
+    environment = USER_ENVIRONMENT | (environment or {})
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=1800, **options)
+    finished = Finished(done.args, done.returncode, done.stdout, done.stderr)
+    assert ok is None or (done.returncode == 0) == ok, finished.text
+    assert "Traceback (most recent call last)" not in done.stderr or "debug" in command or "import" in done.stderr
+    return finished
+
+
+def make_in(folder, **defaults):
+    def make(target, ok=True, **variables):
+        return run(folder, "make", target, *(f"{name}={value}" for name, value in variables.items()), ok=ok, **defaults)
+
+    return make
+
+
+def start(folder, *arguments):
+    """The tool in the background, in a process group of its own, as a terminal would have it."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(["airflow-lab", *arguments], cwd=folder, text=True, start_new_session=True, **pipes)
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Still false after {seconds} s"
+        time.sleep(0.1)
+    return result
+
+
+def returned(lab, dag_id, run_id):
+    """What each task of a run returned."""
+    from airflow_lab.api import dag_path
+
+    values = []
+    for task in lab.api.call("GET", dag_path(dag_id, "dagRuns", run_id, "taskInstances"))["task_instances"]:
+        path = dag_path(dag_id, "dagRuns", run_id, "taskInstances", task["task_id"], "xcomEntries", "return_value")
+        values.append(lab.api.call("GET", path, map_index=task["map_index"], deserialize=True)["value"])
+    return values

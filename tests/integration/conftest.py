@@ -1,0 +1,92 @@
+"""One disposable lab, from the package's own `lab` fixture, serves every test here."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from airflow_lab import faults
+from airflow_lab.docker import engine
+from airflow_lab.errors import LabError
+from driving import make_in
+from real_data import ROOT
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _docker():
+    try:
+        engine.docker("version")
+    except LabError as error:
+        pytest.exit(f"{error} `make test-unit` runs the tests that need no Docker.", returncode=1)
+
+
+@pytest.fixture(scope="session")
+def lab(_docker, lab):
+    shutil.copytree(Path(__file__).parent / "dags", lab.home.dags, dirs_exist_ok=True)
+    shutil.copy(ROOT / "Makefile", lab.home.root)
+    lab.up()
+    return lab
+
+
+@pytest.fixture
+def make(lab):
+    yield make_in(lab.home.root)
+    faults.disarm(lab.home)
+
+
+@pytest.fixture
+def blank(lab):
+    """No runs and no taxi data, whatever other tests have left."""
+    lab.metadata.rows("DELETE FROM dag_run")
+    lab.sql("TRUNCATE daily_zone, monthly_borough, load_audit")
+
+
+@pytest.fixture
+def new_alerts(lab):
+    path = lab.data / "alerts.jsonl"
+
+    def read(dag_id):
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [alert for alert in map(json.loads, lines) if alert["dag"] == dag_id]
+
+    before = {dag_id: len(read(dag_id)) for dag_id in ("alerting", "green_daily")}
+    return lambda dag_id: read(dag_id)[before[dag_id] :]
+
+
+@pytest.fixture
+def dag_file(lab):
+    """Writes files in the lab's folder that go away with the test."""
+    written = []
+
+    def write(name, text):
+        written.append(lab.home.root / name)
+        written[-1].parent.mkdir(exist_ok=True)
+        written[-1].write_text(text)
+
+    yield write
+    for path in written:
+        path.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def subjects(lab):
+    """What the DAGs in drill_subjects.py work on."""
+    lab.sql("""
+        DROP SCHEMA IF EXISTS subject CASCADE;
+        CREATE SCHEMA subject;
+        CREATE TABLE subject.sales (day date, amount integer);
+        CREATE TABLE subject.totals AS SELECT 0 AS total;
+        CREATE TABLE subject.done (day date PRIMARY KEY);
+        CREATE TABLE subject.events (id serial, token uuid, at timestamptz DEFAULT now())
+    """)
+    (lab.data / "subject").mkdir(exist_ok=True)
+    (lab.data / "subject" / "input.txt").write_text("input")
+    variable = {
+        "action": "create",
+        "action_on_existence": "overwrite",
+        "entities": [{"key": "subject_origin", "value": "x"}],
+    }
+    lab.api.call("PATCH", "/api/v2/variables", {"actions": [variable]})
+    with (lab.home.dags / "drills.toml").open("a") as file:
+        file.write('\n[declared_log_and_snapshot]\nignore = ["subject.events"]\nsnapshots = ["subject.totals"]\n')

@@ -1,0 +1,111 @@
+import json
+import os
+from dataclasses import replace
+
+import httpx
+import pytest
+
+from airflow_lab.docker import engine
+from airflow_lab.errors import LabError
+from driving import eventually, returned, run, start
+
+
+def services(make, ok=True):
+    return {item["service"]: item["state"] for item in json.loads(make("status", ok, FORMAT="json").stdout)["services"]}
+
+
+def inspect(lab):
+    return json.loads(engine.docker("inspect", *(container.id for container in lab.containers())))
+
+
+def test_up_on_a_running_lab_prints_the_login_and_disturbs_nothing(lab, make):
+    before = lab.containers()
+    said = make("up").stdout
+    assert lab.url in said
+    assert lab.settings.password in said
+    assert lab.containers() == before
+    names = ["api-server", "dag-processor", "postgres", "redis", "scheduler", "source", "triggerer", "worker-1"]
+    assert services(make) == dict.fromkeys(names, "up")
+
+
+def test_nothing_listens_beyond_loopback_runs_as_root_or_can_change_the_code(lab):
+    details = inspect(lab)
+    bindings = [one for item in details for ports in item["NetworkSettings"]["Ports"].values() for one in ports or ()]
+    assert [binding["HostIp"] for binding in bindings] == ["127.0.0.1"] * 2
+    for container in lab.containers():
+        assert "0" not in [line.split()[1] for line in engine.docker("top", container.id, "-o", "pid,uid").splitlines()]
+    mounts = [
+        mount for item in details for mount in item["Mounts"] if mount["Destination"].endswith(("dags", "plugins"))
+    ]
+    assert [mount["RW"] for mount in mounts] == [False] * 10
+
+
+@pytest.mark.parametrize("path", ["/api/v2/dags", "/lab/", "/lab/schedule/dag?dag=taxi_daily"])
+def test_the_api_and_the_lab_page_refuse_a_caller_without_the_password(lab, path):
+    with httpx.Client(base_url=f"http://127.0.0.1:{lab.settings.port}", trust_env=False) as client:
+        assert client.get(path).status_code == 401
+        assert client.post("/auth/token", json={"username": "admin", "password": "admin"}).status_code == 401
+
+
+def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_metadata(lab):
+    for database in (lab.warehouse, lab.metadata, lab.superuser("postgres")):
+        with pytest.raises(LabError, match="refused the password"):
+            replace(database, password="wrong").rows("SELECT 1")
+    postgres = next(container.id for container in lab.containers() if container.service == "postgres")
+    assert "permission denied" in engine.run("exec", postgres, "psql", "-U", "warehouse", "airflow").stderr
+    assert lab.sql("SELECT current_setting('fsync') AS a, current_setting('synchronous_commit') AS b") == [
+        {"a": "on", "b": "on"}
+    ]
+
+
+def test_status_names_a_killed_service_and_heal_brings_it_back(lab, make):
+    make("kill", SERVICE="worker")
+    assert services(make, ok=False)["worker-1"] == "killed"
+    assert "Down: worker" in make("trigger", ok=False, DAG="echo").stderr
+    make("heal")
+    assert lab.trigger("echo")
+    assert "Nearest: scheduler" in make("kill", ok=False, SERVICE="schedular").stderr
+
+
+def test_a_waiting_command_names_the_service_that_died_and_the_run_goes_on_later(lab, make):
+    with lab.fail("shapes", "choose", how="hang") as fault:
+        waiting = start(lab.home.root, "trigger", "--dag", "shapes")
+        eventually(lambda: fault.fired)
+        lab.kill("scheduler")
+        assert "scheduler is down (killed)" in waiting.communicate(timeout=60)[0]
+        assert waiting.returncode == 2
+    make("heal")
+    eventually(lambda: not lab.metadata.rows("SELECT 1 FROM dag_run WHERE dag_id = 'shapes' AND state <> 'success'"))
+
+
+def test_three_workers_all_take_tasks_and_env_reaches_them_as_written(lab, make):
+    value = """pa$$ ${HOME} "é" 'x' #y"""
+    lab.configure({"MY_SETTING": value})
+    try:
+        make("up", WORKERS=3)
+        assert [state for name, state in services(make).items() if name.startswith("worker")] == ["up"] * 3
+        assert len(set(returned(lab, "spread", lab.trigger("spread").runs[0].run_id))) == 3
+        assert returned(lab, "echo", lab.trigger("echo").runs[0].run_id)[0]["mine"] == value
+    finally:
+        lab.up(workers=1)
+    assert sum(container.service == "worker" for container in lab.containers()) == 1
+
+
+def test_sql_commits_and_its_values_stay_text(lab, make):
+    make("sql", Q="CREATE TABLE IF NOT EXISTS notes AS SELECT '100% $(x); \"y\"' AS note, 1.50 AS n")
+    assert make("sql", Q="SELECT * FROM notes", FORMAT="csv").stdout == 'note,n\n"100% $(x); ""y""",1.50\n'
+    assert json.loads(make("sql", Q="SELECT * FROM notes", FORMAT="json").stdout) == [
+        {"note": '100% $(x); "y"', "n": 1.5}
+    ]
+    assert "default_pool" in make("sql", Q="SELECT pool FROM slot_pool", DB="airflow").stdout
+    assert 'relation "nothing" does not exist' in make("sql", ok=False, Q="SELECT * FROM nothing").stderr
+    assert "1.50" in run(lab.home.root, "make", "sql", input="SELECT n FROM notes;").stdout
+
+
+def test_shell_airflow_and_logs_look_inside(lab, make):
+    run(lab.home.root, "make", "shell", input="touch $LAB_DATA_DIR/from-the-shell")
+    assert (lab.data / "from-the-shell").stat().st_uid == (os.getuid() or 50000)
+    assert "warehouse" in make("airflow", ARGS="pools list").stdout
+    assert "ready to accept connections" in make("logs", SERVICE="postgres").stdout
+    assert lab.trigger("echo", "2024-05-05")
+    assert "Returned value was" in make("logs", DAG="echo", TASK="report", DATE="2024-05-05").stdout
