@@ -53,7 +53,8 @@ class Column:
         form, meaning = FORMS[parts["kind"]]
         if scale := parts["scale"]:
             # Padding zeros are harmless, except in 1.200, which may be twelve hundred.
-            form = rf"[-+]?(\d+(\.\d{{0,{scale}}}|\.\d{{{scale}}}0{{{max(1, 4 - int(scale))},}})?|\.\d{{1,{max(1, int(scale))}}})"
+            padded = rf"\.\d{{{scale}}}0{{{max(1, 4 - int(scale))},}}"
+            form = rf"[-+]?(\d+(\.\d{{0,{scale}}}|{padded})?|\.\d{{1,{max(1, int(scale))}}})"
             meaning = f"a plain number with at most {scale} decimals, such as 1234.5"
         return cls(name, parts["kind"], parts[0], bool(parts["required"]), form, meaning)
 

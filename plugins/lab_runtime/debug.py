@@ -26,7 +26,7 @@ def load(request: dict[str, Any], failed: list[str]) -> Any:
     from pendulum import instance
 
     bag = BundleDagBag(dag_folder=DAGS / request["file"], bundle_path=DAGS, bundle_name="dags-folder")
-    dag = bag.dags[request["dag"]]
+    dag: Any = bag.dags[request["dag"]]
     # A pause at a breakpoint is no timeout, and a failure here is nothing to retry or to alert anyone about.
     dag.on_failure_callback = dag.on_success_callback = None
     for task in dag.tasks:

@@ -37,9 +37,10 @@ def wait_for_upstream(spec: DbtModels) -> TaskGroup:
 def dbt(spec: DbtModels, project: Path, command: str) -> BashOperator:
     """The project is mounted read-only, so dbt writes to the operator's own temporary folder."""
     folder = shlex.quote(str(project))
+    places = f'--project-dir {folder} --profiles-dir {folder} --target-path "$PWD" --log-path "$PWD"'
     return BashOperator(
         task_id=f"dbt_{command}",
-        bash_command=f'{DBT} {command} --project-dir {folder} --profiles-dir {folder} --target-path "$PWD" --log-path "$PWD"',
+        bash_command=f"{DBT} {command} {places}",
         env={
             "DBT_HOST": "{{ conn.warehouse.host }}",
             "DBT_PORT": "{{ conn.warehouse.port }}",

@@ -23,7 +23,8 @@ def prepare(site: Site) -> list[engine.Container]:
     if not site.compose.env_file.exists() and engine.volumes(site.identity.project):
         site.reporter.say(
             ".lab/ was deleted, and the lab's stored data was found again. The warehouse and the run history are "
-            "kept. Connections and variables that were saved in the UI were encrypted with the lost key: enter them again."
+            "kept. Connections and variables that were saved in the UI were encrypted with the lost key: "
+            "enter them again."
         )
     move_taken_ports(site, containers)
     site.compose.write(site.identity, site.settings, built)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg2
-from psycopg2.extensions import cursor as Cursor
 from psycopg2.sql import Composable
 
 from airflow_lab.errors import LabError
 
+Cursor = psycopg2.extensions.cursor
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Row = dict[str, Any]
 

@@ -13,13 +13,15 @@ from airflow_lab.errors import LabError
 from airflow_lab.home import Home
 from airflow_lab.lab import Lab
 
-# Ruff knows most Airflow 2 habits. These are the ones that it passes over.
+# Ruff knows most Airflow 2 habits. For these, it has no replacement to offer or does not see them.
 HABITS = {
-    r"\bprovide_context\s*=": "`provide_context` is gone in Airflow 3. Remove it: the context is always passed.",
+    r"\bdays_ago\(": 'Replace `days_ago(n)` with a fixed date, or `pendulum.today("UTC").add(days=-n)`.',
+    r"\bprovide_context\s*=": "Leave out `provide_context`: the context is always passed.",
     r"\bexecution_date\b": "`execution_date` is gone in Airflow 3. Use `logical_date`.",
 }
 TASK_POOLS = """
-    SELECT DISTINCT d.dag_id, task ->> 'task_id' AS task, coalesce(task ->> 'pool', task #>> '{partial_kwargs,pool}') AS pool
+    SELECT DISTINCT d.dag_id, task ->> 'task_id' AS task,
+        coalesce(task ->> 'pool', task #>> '{partial_kwargs,pool}') AS pool
     FROM dag d,
         LATERAL (SELECT data FROM serialized_dag s WHERE s.dag_id = d.dag_id ORDER BY created_at DESC LIMIT 1) s,
         jsonb_path_query(s.data::jsonb, '$.dag.tasks[*].__var') AS task
@@ -51,9 +53,8 @@ def airflow_2_habits(home: Home) -> Iterator[str]:
     for path, text in python_files(home).items():
         for number, line in enumerate(text.splitlines(), 1):
             for pattern, advice in HABITS.items():
-                said = found.get((path, number), "")
-                if re.search(pattern, line.partition("#")[0]) and advice.split("`")[-2] not in said:
-                    found[path, number] = f"{said} {advice}".strip()
+                if re.search(pattern, line.partition("#")[0]):
+                    found[path, number] = f"{found.get((path, number), '')} {advice}".strip()
     for (path, number), advice in sorted(found.items()):
         yield f"{path.relative_to(home.root)}:{number}: {advice}"
 
@@ -92,7 +93,8 @@ def running_lab(lab: Lab) -> Iterator[str]:
     existing = {row["pool"] for row in lab.metadata.rows("SELECT pool FROM slot_pool")}
     for row in lab.metadata.rows(TASK_POOLS):
         if row["pool"] and row["pool"] not in existing:
-            yield f"{row['dag_id']}.{row['task']} would never run: there is no pool {row['pool']!r}. Add it to dags/pools.json."
+            task = f"{row['dag_id']}.{row['task']}"
+            yield f"{task} would never run: there is no pool {row['pool']!r}. Add it to dags/pools.json."
 
 
 def examine(lab: Lab) -> Iterator[str]:

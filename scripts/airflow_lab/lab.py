@@ -96,7 +96,7 @@ class Lab(Site):
     def trigger(self, dag_id: str, date: Date | None = None, conf: Conf | None = None) -> Outcome:
         dag = self.dag(dag_id)
         chosen: list[ticks.Tick | None] = [None] if date is None else [*ticks.on(self, dag, date)]
-        with launch.only_these(self, dag, [tick and tick.logical_date for tick in chosen]):
+        with launch.only_these(self, dag, [tick.logical_date for tick in chosen if tick]):
             self._announce(dag, [tick for tick in chosen if tick])
             with self.home.lock(f"launch-{dag_id}", self.reporter):
                 run_ids = [launch.trigger(self, dag, tick, conf or {}) for tick in chosen]

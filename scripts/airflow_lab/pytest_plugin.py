@@ -37,7 +37,7 @@ def lab(pytestconfig: pytest.Config) -> Iterator["DisposableLab"]:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     used = (getattr(item, "funcargs", None) or {}).get("lab")
-    if hasattr(used, "take_failed_logs"):
+    if used and hasattr(used, "take_failed_logs"):
         logs = used.take_failed_logs()
         if report.failed:
             report.sections += logs

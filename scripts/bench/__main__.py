@@ -11,7 +11,7 @@ import typer
 from airflow_lab.commands import options
 from airflow_lab.commands.options import Format
 from airflow_lab.commands.terminal import show, show_json, show_table
-from airflow_lab.docker import compose, engine
+from airflow_lab.docker import engine
 from airflow_lab.errors import LabError, unknown
 from airflow_lab.home import Home
 from bench import measures, sides
@@ -61,9 +61,7 @@ def bench(
         rows.append([name, unit, *map(spread, samples[name].values()), round(result["ratio"], 1), target, verdict])
     show_table(["measure", "unit", "lab", "stock", "ratio", "target", ""], rows)
     version = engine.docker("version", "--format", "{{.Server.Version}}").strip()
-    show(
-        f"Medians (and range) of {rounds} rounds. {os.cpu_count()} cores, Engine {version}, {' '.join(compose.program())}."
-    )
+    show(f"Medians (and range) of {rounds} rounds. {os.cpu_count()} cores, Engine {version}.")
 
 
 try:

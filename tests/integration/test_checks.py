@@ -10,7 +10,8 @@ DAMAGE = {
                              INSERT INTO daily_zone SELECT * FROM daily_zone WHERE {DAY}""",
     "audit_balances": "UPDATE load_audit SET rows_read = rows_read + 1 WHERE period = '2022-02-10'",
     "audit_matches_tables": f"UPDATE daily_zone SET trips = trips + 1 WHERE {DAY}",
-    "successful_runs_have_data": "DELETE FROM daily_zone WHERE day = '2022-02-10'; DELETE FROM load_audit WHERE period = '2022-02-10'",
+    "successful_runs_have_data": """DELETE FROM daily_zone WHERE day = '2022-02-10';
+                                    DELETE FROM load_audit WHERE period = '2022-02-10'""",
     "recount": f"UPDATE daily_zone SET fares = fares + 0.01 WHERE {DAY}",
     "daily_matches_monthly": "UPDATE monthly_borough SET fares = fares + 0.01 WHERE borough = 'Queens'",
     "no_stale_periods": "UPDATE load_audit SET source_url = 'http://elsewhere/x' WHERE period = '2022-02-10'",

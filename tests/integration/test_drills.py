@@ -14,7 +14,8 @@ from driving import eventually, run, start
 
 WHOLE_DAYS = """
     SELECT day FROM (SELECT day, sum(trips) AS trips FROM daily_zone WHERE fleet = 'yellow' GROUP BY 1) AS d
-    FULL JOIN (SELECT period AS day, rows_loaded FROM load_audit WHERE fleet = 'yellow' AND grain = 'day') AS a USING (day)
+    FULL JOIN (SELECT period AS day, rows_loaded FROM load_audit WHERE fleet = 'yellow' AND grain = 'day') AS a
+        USING (day)
     WHERE trips IS DISTINCT FROM rows_loaded
 """
 

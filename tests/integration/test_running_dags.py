@@ -142,7 +142,7 @@ def test_an_edited_plugin_restarts_the_services_that_hold_it(lab, make, dag_file
 
 def test_doctor_and_trigger_name_a_missing_pool_and_doctor_a_dag_that_is_never_built(lab, make, dag_file):
     assert "No problems found" in make("doctor").stdout
-    source = "from airflow.sdk import dag, task\n@dag\ndef {}():\n    task(task_id='t', pool='gone')(print)()\n"
+    source = "from airflow.sdk import dag, task\n@dag\ndef {}():\n    task(task_id='t', pool='gone')(lambda: 1)()\n"
     dag_file("dags/poolless.py", source.format("poolless") + "poolless()\n")
     dag_file("dags/uncalled.py", source.format("uncalled"))
     said = make("doctor", ok=False).stdout

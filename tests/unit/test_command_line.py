@@ -110,7 +110,7 @@ def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_p
     )
     (home.dags / "silent.py").write_text("from factory import build\nbuild()\n")
     said = run(home, "doctor", PATH=str(tmp_path)).stdout
-    for advice in ("`schedule`", "pendulum.today", "airflow.providers.standard", "old.py:6: `provide_context`"):
+    for advice in ("`schedule`", "pendulum.today", "airflow.providers.standard", "Leave out `provide_context`"):
         assert advice in said
     assert "old.py:7: `execution_date` is gone in Airflow 3. Use `logical_date`" in said
     assert "dags/silent.py is skipped" in said

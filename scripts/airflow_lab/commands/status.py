@@ -19,7 +19,8 @@ QUERIES = {
     "dags": """
         SELECT dag_id AS dag, CASE WHEN is_paused THEN 'paused' WHEN is_draining THEN 'draining' ELSE 'on' END AS state,
             timetable_summary AS schedule,
-            (SELECT count(*) FROM dag_run r WHERE r.dag_id = dag.dag_id AND state IN ('queued', 'running')) AS unfinished
+            (SELECT count(*) FROM dag_run r WHERE r.dag_id = dag.dag_id AND state IN ('queued', 'running'))
+                AS unfinished
         FROM dag WHERE NOT is_stale ORDER BY 1
     """,
     "import_errors": """

@@ -62,9 +62,8 @@ class Checker:
             columns = self._compared(name, wanted + got)
             extra, missing = self._surplus(got, wanted, columns), self._surplus(wanted, got, columns)
             if extra[0] or missing[0] or not wanted or not got:
-                repeats = bool(extra[0]) and not self._surplus(got, wanted, columns, distinct=True)[0]
                 state = "missing" if not got else "unexpected" if not wanted else "different"
-                found.append(Difference(name, state, columns, *extra, *missing, repeats))
+                found.append(Difference(name, state, columns, *extra, *missing))
         return found
 
     def left_out(self, snapshot: Snapshot) -> list[str]:
@@ -121,13 +120,10 @@ class Checker:
         ]
         return sums[0] != sums[1]
 
-    def _surplus(
-        self, one: list[Item], other: list[Item], columns: list[str], *, distinct: bool = False
-    ) -> tuple[int, list[list[str | None]]]:
+    def _surplus(self, one: list[Item], other: list[Item], columns: list[str]) -> tuple[int, list[list[str | None]]]:
         """How many rows `one` has beyond `other`, and some of them."""
+        surplus = f"FROM ({self._select(one, columns)}) EXCEPT ALL FROM ({self._select(other, columns)})"
         rows = self.db.execute(
-            f"""SELECT count(*) OVER (), * FROM (
-                    FROM ({self._select(one, columns)}) EXCEPT {"" if distinct else "ALL"} FROM ({self._select(other, columns)})
-                ) ORDER BY ALL LIMIT {SAMPLE_ROWS}"""
+            f"SELECT count(*) OVER (), * FROM ({surplus}) ORDER BY ALL LIMIT {SAMPLE_ROWS}"
         ).fetchall()
         return (rows[0][0] if rows else 0), [[value and value[:200] for value in row[2:]] for row in rows]

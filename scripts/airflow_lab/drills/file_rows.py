@@ -5,12 +5,12 @@ import gzip
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-Record = dict[str, str | None]
+Record = Mapping[str, str | None]
 MOST_FIELDS = 100
 FIELD_SEPARATORS = re.compile(r"[\s,;|]+")
 
@@ -25,7 +25,7 @@ def json_records(value: Any, path: str = "") -> Iterator[Record]:
         for element in value:
             yield from json_records(element, f"{path}[]" if path else "")
         return
-    record: Record = {}
+    record: dict[str, str | None] = {}
     pending = [(path, value)]
     for name, part in pending:
         if isinstance(part, dict):

@@ -27,8 +27,6 @@ class Difference:
     extra_rows: list[list[str | None]]
     missing: int
     missing_rows: list[list[str | None]]
-    only_repeats: bool
-    """Every extra row is a further copy of a right one."""
 
     @property
     def summary(self) -> str:
@@ -152,7 +150,7 @@ def likely_cause(trial: Trial) -> str:
     if extra and not missing:
         return "A second try adds its rows again: replace the period in one transaction, upsert, or overwrite the file."
     if missing and not extra:
-        return "A second try skips or undoes work: it was marked as done, or its input was moved, before the data was safe."
+        return "A second try skips or undoes work: it was marked done, or its input moved, before the data was safe."
     return (
         "A second try builds on the first, as a counter does: compute the value from the input, not from the old value."
     )

@@ -145,7 +145,7 @@ class Scenarios:
         with faults.arm(lab.home, [held]) as armed:
             self.work.start(self.tick)
             self.work.wait(until=lambda: armed.fired > 0)
-            killed = armed.fired > 0 and all([lab.kill(service) for service in services])
+            killed = armed.fired > 0 and all(map(lab.kill, services))
         faults.disarm(lab.home)
         time.sleep(DOWN_SECONDS)
         since = self.bring_back()

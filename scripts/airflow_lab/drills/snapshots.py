@@ -22,7 +22,10 @@ LABS_OWN = re.compile(r"alerts\.jsonl|\.locks/.*|(.*/)?(__pycache__/.*|[^/]*\.(l
 MOST_JSON_FIELDS = 2000
 RELATIONS = """
     SELECT r.schema, r.name, r.kind, CASE r.kind WHEN 'v' THEN pg_get_viewdef(r.oid) END AS definition,
-        array(SELECT attname::text FROM pg_attribute WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
+        array(
+            SELECT attname::text FROM pg_attribute
+            WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+        ) AS columns,
         array(
             SELECT attname::text FROM numbered JOIN pg_attribute USING (attrelid, attnum) WHERE attrelid = r.oid
         ) AS numbered
@@ -155,9 +158,8 @@ class Recorder:
             for schema, table in tables.fetchall():
                 source = f"file.{quoted(schema)}.{quoted(table)}"
                 columns = self.db.sql(f"FROM {source}").columns
-                parts.append(
-                    f"SELECT {', '.join(f'{quoted(one)} AS ' + quoted(f'{table}.{one}') for one in columns)} FROM {source}"
-                )
+                named = ", ".join(f"{quoted(one)} AS {quoted(f'{table}.{one}')}" for one in columns)
+                parts.append(f"SELECT {named} FROM {source}")
             query = " UNION ALL BY NAME ".join(parts) or "SELECT 1 AS tables WHERE false"
             return self._keep(query, self.db.sql(query).columns)
         finally:

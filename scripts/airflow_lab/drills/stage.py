@@ -93,7 +93,8 @@ class Checkpoint:
             cursor.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'warehouse'")
             cursor.execute(f"CREATE DATABASE {name} TEMPLATE warehouse")
         (newest,) = lab.metadata.rows(
-            "SELECT (SELECT coalesce(max(id), 0) FROM dag_run) AS run, (SELECT coalesce(max(id), 0) FROM asset_event) AS event"
+            """SELECT (SELECT coalesce(max(id), 0) FROM dag_run) AS run,
+                      (SELECT coalesce(max(id), 0) FROM asset_event) AS event"""
         )
         saved = cls(lab, name, newest, {table: rows_of(lab, table) for table in STATEFUL_TABLES})
         disposable.mirror(lab.data, saved.files)

@@ -19,7 +19,8 @@ UNFINISHED = """
 """
 NEW_RUNS = "SELECT dag_id, run_id, state, start_date, end_date FROM dag_run WHERE id > %s ORDER BY id"
 TRIES = """
-    SELECT dag_id, run_id, task_id, region_index AS map_index, t.state, coalesce(working_set, false) AS current, t.end_date
+    SELECT dag_id, run_id, task_id, region_index AS map_index, t.state,
+        coalesce(working_set, false) AS current, t.end_date
     FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
     WHERE r.id > %s AND coalesce(hostname, '') <> '' ORDER BY t.start_date
 """
@@ -97,7 +98,8 @@ class Workload:
     def failed_tasks(self) -> list[Row]:
         failed = self.lab.metadata.rows(
             """SELECT dag_id, run_id, task_id, region_index AS map_index FROM task_instance t
-               JOIN dag_run r USING (dag_id, run_id) WHERE r.id > %s AND working_set AND t.state = 'failed' ORDER BY r.id""",
+               JOIN dag_run r USING (dag_id, run_id)
+               WHERE r.id > %s AND working_set AND t.state = 'failed' ORDER BY r.id""",
             [self.after_run],
         )
         return [task for task in failed if (task["dag_id"], task["task_id"]) not in self.expected_failures]

@@ -52,11 +52,11 @@ def drain(site: Site, dag_id: str) -> None:
 
 
 @contextmanager
-def only_these(site: Site, dag: Dag, dates: list[datetime | None]) -> Iterator[None]:
+def only_these(site: Site, dag: Dag, dates: list[datetime]) -> Iterator[None]:
     """Leaves a paused DAG paused, and refuses when waking it would also start runs that nobody asked for."""
     if dag.is_paused:
         waiting = site.metadata.rows(UNFINISHED, [dag.dag_id])
-        if others := [run["run_id"] for run in waiting if not run["logical_date"] or run["logical_date"] not in dates]:
+        if others := [run["run_id"] for run in waiting if run["logical_date"] not in dates]:
             raise LabError(
                 f"{dag.dag_id} is paused with {len(others)} other unfinished run(s), such as {others[0]}, which would "
                 f"start too. Unpause it, or mark them failed, at {site.url}/dags/{dag.dag_id}/runs."

@@ -73,7 +73,8 @@ def first_unreadable(db: Db, column: str, conversion: str) -> str | None:
 def as_time(db: Db, path: Path, name: str, month: date) -> str:
     column = quoted(name)
     # An offset would move the time, and TLC's times are New York's own.
-    iso = rf"if(regexp_matches({column}, '^\s*\d{{4}}[-/][-/\d]+[T ][\d:.]+Z?\s*$'), try_cast(trim({column}) AS TIMESTAMP), NULL)"
+    is_iso = rf"regexp_full_match(trim({column}), '\d{{4}}[-/][-/\d]+[T ][\d:.]+Z?')"
+    iso = f"if({is_iso}, try_cast(trim({column}) AS TIMESTAMP), NULL)"
     if (unreadable := first_unreadable(db, column, iso)) is None:
         return iso
     readings = [

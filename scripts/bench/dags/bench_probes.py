@@ -9,7 +9,7 @@ from typing import Any
 from airflow.sdk import dag, task
 
 
-@dag
+@dag()
 def three_tasks() -> None:
     @task
     def step() -> None:
@@ -18,7 +18,7 @@ def three_tasks() -> None:
     step() >> step() >> step()
 
 
-@dag
+@dag()
 def interrupted() -> None:
     @task(retries=1, retry_delay=timedelta(0))
     def work(ti: Any = None) -> None:

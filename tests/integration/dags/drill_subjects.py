@@ -90,7 +90,9 @@ with subject("sound_with_ids_and_times", retries=0):
         CREATE TABLE IF NOT EXISTS subject.lines (batch integer, day date);
         DELETE FROM subject.batches WHERE day = '{{ ds }}';
         DELETE FROM subject.lines WHERE day = '{{ ds }}';
-        WITH batch AS (INSERT INTO subject.batches (day, token) VALUES ('{{ ds }}', gen_random_uuid()) RETURNING id, day)
+        WITH batch AS (
+            INSERT INTO subject.batches (day, token) VALUES ('{{ ds }}', gen_random_uuid()) RETURNING id, day
+        )
         INSERT INTO subject.lines SELECT * FROM batch
     """)
 

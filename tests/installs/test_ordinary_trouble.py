@@ -1,0 +1,132 @@
+import os
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from airflow_lab import cluster, scaffold
+from airflow_lab.docker import engine
+from airflow_lab.lab import Lab
+from driving import eventually, make_in, run, start
+
+pytestmark = pytest.mark.slow
+
+PRECIOUS = [{"kept": 1}]
+
+
+def new_lab(folder):
+    scaffold.write(folder, empty=False)
+    (folder / ".lab" / "seeded").touch()
+    return Lab.at(folder)
+
+
+def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports(workspace):
+    first = new_lab(workspace / "lab")
+    interrupted = start(first.home.root, "up")
+    eventually(first.containers)
+    os.killpg(interrupted.pid, signal.SIGKILL)
+    interrupted.communicate()
+    for process in [start(first.home.root, "up"), start(first.home.root, "up")]:
+        assert first.url in process.communicate(timeout=300)[0]
+    first.sql("CREATE TABLE precious AS SELECT 1 AS kept")
+    first.api.call("POST", "/api/v2/variables", {"key": "greeting", "value": "hello"})
+
+    copy = make_in(shutil.copytree(first.home.root, workspace / "copy" / "lab"))
+    said = copy("up").stderr
+    assert "separate lab" in said
+    assert "is taken" in said
+    assert "does not exist" in copy("sql", ok=False, Q="TABLE precious").stderr
+    copy("reset", YES=1)
+    assert first.sql("TABLE precious") == PRECIOUS
+
+    first.down()
+    moved = first.home.root.rename(workspace / "mön lab")
+    (moved / ".env").unlink()
+    assert "The warehouse and the run history are kept" in make_in(moved)("status", ok=False).stderr
+    with socket.create_server(("127.0.0.1", Lab.at(moved).settings.port)):
+        assert "is taken" in make_in(moved)("up").stderr
+    lab = Lab.at(moved)
+    assert lab.sql("TABLE precious") == PRECIOUS
+    assert lab.api.call("GET", "/api/v2/variables/greeting")["value"] == "hello"
+
+    # As `mv` does between file systems.
+    lab.down()
+    again = shutil.copytree(moved, workspace / "other disk")
+    shutil.rmtree(moved)
+    try:
+        make_in(again)("up")
+    finally:
+        engine.remove_project(lab.identity.project)
+    assert Lab.at(again).sql("TABLE precious") == PRECIOUS
+
+
+def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms_nothing(workspace):
+    lab = new_lab(workspace / "lab")
+    make = make_in(lab.home.root)
+    override = lab.home.compose / "compose.override.yaml"
+    override.write_text("services: {triggerer: {command: [sh, -c, 'echo my last words; exit 3']}}")
+    said = make("up", ok=False).stderr
+    assert "triggerer died while starting" in said
+    assert "my last words" in said
+
+    override.write_text("services: {worker: {tmpfs: ['/opt/airflow/data/clean:size=4m,mode=1777']}}")
+    (lab.data / "clean").mkdir()
+    make("up")
+    lab.seed("green", "2024-01", rows=30_000)
+    assert lab.trigger("green_monthly", "2024-01")
+    before = lab.sql("TABLE monthly_borough")
+    worker = cluster.select(lab, "worker")[0].id
+    checksum = ("exec", worker, "sh", "-c", "cd data/clean/green/* && ls -A && sha256sum *")
+    old_file = engine.docker(*checksum)
+    lab.seed("green", "2024-01", rows=1_000_000)
+    assert "No space left" in lab.trigger("green_monthly", "2024-01").task("transform").error
+    assert (lab.sql("TABLE monthly_borough"), engine.docker(*checksum)) == (before, old_file)
+
+    migration = lab.home.plugins / "taxi/migrations/002_more.sql"
+    migration.write_text("CREATE TABLE more (n integer); SELECT 1 / 0")
+    assert "002_more.sql failed and changed nothing" in make("up", ok=False).stderr
+    migration.write_text("CREATE TABLE more (n integer)")
+
+    # The metadata of an older Airflow, with a run in it.
+    current = lab.metadata.rows("TABLE alembic_version")
+    lab.metadata.rows("DELETE FROM dag_run WHERE state = 'failed'")
+    assert lab.trigger("green_daily", "2024-01-15")
+    for service in ("scheduler", "dag-processor", "triggerer", "api-server"):
+        lab.kill(service)
+    make_in(lab.home.root)("airflow", ARGS="db downgrade --to-revision=ee86eed19e24 --yes")
+    assert lab.metadata.rows("TABLE alembic_version") != current
+    make("down")
+    make("up")
+    assert lab.metadata.rows("TABLE alembic_version") == current
+    assert lab.metadata.rows("SELECT state FROM dag_run") == [{"state": "success"}]
+    assert (lab.sql("TABLE more"), lab.sql("TABLE monthly_borough")) == ([], before)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="this whole test run is an ordinary user's")
+def test_an_ordinary_user_with_a_strict_umask_owns_every_file(workspace):
+    uid = 54321
+    workspace.chmod(0o755)
+    # Root's own Python is often in a folder that nobody else may enter.
+    run(workspace, "uv", "venv", "--quiet", "--no-config", "--python", "/usr/bin/python3", "venv")
+    run(workspace, "uv", "pip", "install", "--quiet", "--link-mode=copy", "--python", "venv", str(scaffold.template()))
+    home = workspace / "home"
+    home.mkdir()
+    os.chown(home, uid, uid)
+    script = """
+        ../venv/bin/airflow-lab init lab && cd lab && touch .lab/seeded
+        make up && make seed FLEET=green MONTH=2024-01 && make trigger DAG=green_monthly MONTH=2024-01
+        make drill DAG=zone_fees ONLY=rerun && make check && make down
+    """
+    docker_group = Path("/var/run/docker.sock").stat().st_gid
+    environment = {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": "",
+        "AIRFLOW_LAB_COMPOSE": "",
+        "PATH": "/usr/local/bin:/usr/bin:/bin",
+    }
+    as_user = {"user": uid, "group": uid, "extra_groups": [docker_group], "umask": 0o077}
+    run(home, "sh", "-ec", script.replace(" && ", "; "), environment=environment, **as_user)
+    assert (home / "lab/data/monthly.duckdb").exists()
+    assert {path.lstat().st_uid for path in home.rglob("*")} == {uid}
