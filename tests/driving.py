@@ -1,6 +1,7 @@
 """Drives a lab as a user does: through make, from its folder."""
 
 import os
+import signal
 import subprocess
 import time
 
@@ -35,6 +36,8 @@ def make_in(folder, **defaults):
 def start(folder, *arguments):
     """The tool in the background, in a process group of its own, as a terminal would have it."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # A test run that was itself started in the background ignores Ctrl-C, and would hand that down.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(["airflow-lab", *arguments], cwd=folder, text=True, start_new_session=True, **pipes)
 
 

@@ -9,8 +9,8 @@ from airflow_lab.docker.engine import Container
 from airflow_lab.errors import LabError
 from airflow_lab.site import Site
 
-JOBS = ("scheduler", "dag-processor", "triggerer")
-SILENT_JOB_SECONDS = 15
+# Seconds without a heartbeat that count as hung. The DAG processor pauses to run its first callback.
+JOBS = {"scheduler": 15, "triggerer": 15, "dag-processor": 30}
 SILENT_WORKER_SECONDS = 8
 START_SECONDS = 240
 KILLED = 137
@@ -67,7 +67,7 @@ def survey(site: Site, containers: list[Container]) -> list[Health]:
             silence = min((job["silence"] for job in own if job["start_date"] >= container.started), default=None)
             if silence is None:
                 return "starting"
-            return f"silent for {silence:.0f} s" if silence > SILENT_JOB_SECONDS else None
+            return f"silent for {silence:.0f} s" if silence > JOBS[container.service] else None
         if container.service == "worker":
             beat = site.home.shared / "workers" / container.hostname
             if not beat.exists() or (last := beat.stat().st_mtime) < container.started.timestamp():

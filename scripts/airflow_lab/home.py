@@ -85,7 +85,8 @@ class Home:
             grant(top, 0o4)
         for top in (self.data, self.shared):
             grant(top, 0o6)
-        grant(self.logs, 0o6, deep=False)
+        # There can be very many logs, and they are the stand-in's own unless the folder was copied.
+        grant(self.logs, 0o6, deep=any(path.stat().st_uid != ROOT_STAND_IN for path in self.logs.glob("*")))
 
     @contextmanager
     def lock(self, name: str, reporter: Reporter) -> Iterator[None]:

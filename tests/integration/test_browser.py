@@ -41,10 +41,11 @@ def browser(lab):
 
 def shows(browser, text, name):
     """Waits for the text. With SCREENSHOTS set to a folder, also keeps a picture."""
-    page = eventually(lambda: text in (body := browser.find_element(By.TAG_NAME, "body").text) and body, 60)
-    if folder := os.environ.get("SCREENSHOTS"):
-        browser.save_screenshot(Path(folder, f"{name}.png"))
-    return page
+    try:
+        return eventually(lambda: text in (body := browser.find_element(By.TAG_NAME, "body").text) and body, 60)
+    finally:
+        if folder := os.environ.get("SCREENSHOTS"):
+            browser.save_screenshot(Path(folder, f"{name}.png"))
 
 
 def open_lab_page(browser, lab):
@@ -66,7 +67,7 @@ def test_the_ui_shows_the_runs_and_a_tasks_log(lab, browser, blank):
     lab.seed("green", "2022-02", rows=5000)
     (run,) = lab.trigger("green_daily", "2022-02-11").runs
     browser.get(f"{lab.url}/dags/green_daily/runs")
-    assert "Success" in shows(browser, "2022-02-11", "runs")
+    assert "Success" in shows(browser, run.run_id, "runs")
     browser.get(f"{lab.url}/dags/green_daily/runs/{run.run_id}/tasks/load")
     shows(browser, "rows_loaded", "log")
 

@@ -49,7 +49,8 @@ for command in (
 def main() -> None:
     # Ending as Ctrl-C does lets a drill remove its lab.
     for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+        if signal.getsignal(stop) is not signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(options.normalise(sys.argv[1:]), prog_name="airflow-lab")
     except LabError as error:

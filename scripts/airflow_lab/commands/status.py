@@ -77,7 +77,7 @@ def status(format: options.Formatted = Format.text) -> None:
     else:
         show_rows(states)
         for alert in report["alerts"]:
-            alert["error"] = alert["error"].split("\n")[0][:100]
+            alert["error"] = alert["error"].split("\n")[0][:200]
         for name, title in TITLES.items():
             if report[name]:
                 show(f"\n{title}")
