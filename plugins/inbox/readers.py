@@ -1,4 +1,7 @@
-"""Readers turn a file into a DuckDB relation that has the declared columns, by name."""
+"""Readers turn a file into a DuckDB relation that has the declared columns, by name.
+
+The path that a reader gets is in a temporary folder, which it may also write to.
+"""
 
 import csv
 import itertools
@@ -55,8 +58,15 @@ def find_layout(path: Path, names: Sequence[str]) -> Layout:
 
 def read_csv(db: DuckDBPyConnection, path: Path, names: Sequence[str]) -> DuckDBPyRelation:
     layout = find_layout(path, names)
+    # DuckDB wants one kind of line ending, and takes a line of spaces for a row.
+    even = path.with_name("even-lines")
+    with (
+        path.open(encoding="utf-8", errors="surrogateescape") as file,
+        even.open("w", encoding="utf-8", errors="surrogateescape") as copy,
+    ):
+        copy.writelines("\n" if line.isspace() else line for line in file)
     return db.read_csv(
-        str(path),
+        str(even),
         auto_detect=False,
         header=False,
         skiprows=layout.header_line,

@@ -71,8 +71,6 @@ def explain(error: duckdb.Error) -> str:
     lines = [line for line in head.splitlines() if line.strip()]
     if found := re.search(r"CSV Error on Line: (\d+)", lines[0]):
         return f"line {found[1]}: {lines[-1][:200]}"
-    if "state machine" in head:
-        return "the file mixes kinds of line ending. Save it again with one kind."
     return lines[0][:300]
 
 

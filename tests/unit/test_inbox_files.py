@@ -25,6 +25,7 @@ def staged_rows(path, content, reader=readers.read_csv):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.replace("\nb", "\r\n  \rb"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace("10.50", "10,50"),
         CLEAN.replace(",", "\t"),

@@ -76,6 +76,7 @@ def test_the_default_months_cover_what_an_unpaused_dag_asks_for(today, months):
         CLEAN.replace(",", ";").replace("10.5", "10,5"),
         CLEAN.upper().replace("\n", "\n\n"),
         CLEAN + ",,,,\n",
+        "Trips\r\n \n" + CLEAN.replace("PULocationID", "PU Location ID").replace("_", " "),
         HEADER + "01/02/2024 08:00:00 AM,7,8,10.5,1\n01/03/2024 05:30:00 PM,9,8,4,0\n",
         HEADER + "02/01/2024 08:00,7,8,10.5,1\n03/01/2024 17:30,9,8,4,0\n",
     ],

@@ -1,9 +1,14 @@
 """Reads the trip files and zone tables that users bring. The user's file is only ever read."""
 
 import glob
+import gzip
+import itertools
 import re
+import tempfile
+import zlib
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -12,6 +17,11 @@ from airflow_lab.seeding.synthetic import SHAPES
 
 Db = duckdb.DuckDBPyConnection
 NEEDED_NUMBERS = ("pulocationid", "dolocationid", "fare_amount", "tip_amount")
+KNOWN_COLUMNS = (
+    *NEEDED_NUMBERS,
+    *("tpep_pickup_datetime", "lpep_pickup_datetime", "locationid", "borough", "zone", "service_zone"),
+)
+HEADER_WITHIN_LINES = 20
 CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 # NYC Open Data and spreadsheets write these. The file's month tells the two orders apart.
 ORDERS = (("%m/%d/%Y", "%m-%d-%Y", "%Y %b %d"), ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"))
@@ -26,21 +36,40 @@ def is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
+def copy_table_lines(path: Path, target: Path) -> None:
+    """From the header on, with one kind of line ending and no blank lines."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file, target.open("w", encoding="utf-8") as copy:
+            top = list(itertools.islice(file, HEADER_WITHIN_LINES))
+            header = next((at for at, line in enumerate(top) if "locationid" in letters(line)), 0)
+            copy.writelines(line for line in itertools.chain(top[header:], file) if not line.isspace())
+    except UnicodeDecodeError:
+        raise LabError(f"{path} is neither Parquet nor UTF-8 text. Save it as CSV UTF-8.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise LabError(f"{path} is not a whole gzip file. Download it again.") from None
+
+
+def letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
 def open_file(db: Db, path: Path) -> dict[str, str]:
-    """Makes `file` a view or table of the file. Returns its column names, by their plain lower-case form."""
-    pattern = glob.escape(str(path.absolute()))
+    """Makes `file` a view or table of the file. Returns its column names, by TLC's lower-case spelling of them."""
     if is_parquet(path):
-        db.read_parquet(pattern, hive_partitioning=False).create_view("file")
-    elif path.suffix.lower() == ".parquet":
+        db.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False).create_view("file")
+        return {name.lower(): name for name in db.table("file").columns}
+    if path.suffix.lower() == ".parquet":
         raise LabError(f"{path} is not a Parquet file. Download it again.")
-    else:
+    with tempfile.NamedTemporaryFile(suffix=".csv") as lines:
+        copy_table_lines(path, Path(lines.name))
         db.execute(
-            """CREATE TEMP TABLE file AS
-               FROM read_csv(?, all_varchar = true, header = true, comment = '', hive_partitioning = false)
+            """CREATE TEMP TABLE file AS FROM read_csv(?, all_varchar = true, header = true, skip = 0, comment = '')
                WHERE trim(concat(*COLUMNS(*))) <> ''""",
-            [pattern],
+            [lines.name],
         )
-    return {re.sub(r"\s+", "_", name.strip().lower()): name for name in db.table("file").columns}
+    known = {letters(name): name for name in KNOWN_COLUMNS}
+    return {known.get(letters(name), name.lower()): name for name in db.table("file").columns}
 
 
 def fleet_and_month(path: Path, fleet: str | None, month: date | None) -> tuple[str, date]:
