@@ -64,18 +64,24 @@ def read_csv(db: DuckDBPyConnection, path: Path, names: Sequence[str]) -> DuckDB
         path.open(encoding="utf-8", errors="surrogateescape") as file,
         even.open("w", encoding="utf-8", errors="surrogateescape") as copy,
     ):
+        # The title and the header become blank lines, so that line numbers in errors stay right.
+        copy.writelines("\n" for _ in itertools.islice(file, layout.header_line))
         copy.writelines("\n" if line.isspace() else line for line in file)
-    return db.read_csv(
+    rows = db.read_csv(
         str(even),
         auto_detect=False,
         header=False,
-        skiprows=layout.header_line,
         sep=layout.delimiter,
         quotechar='"',
         escapechar='"',
         # Other columns are numbered, so no text from the file ever becomes a name.
         columns={name if name in names else f"#{at}": "VARCHAR" for at, name in enumerate(layout.header)},
     )
+    for at in (at for at, name in enumerate(layout.header) if not name and at):
+        # As when 12,50 is written without quotes between commas.
+        stray = f"error('column {at + 1} has no name in the header, and holds ' || \"#{at}\")"
+        rows = rows.filter(f"if(trim(\"#{at}\") <> '', {stray}, true)")
+    return rows
 
 
 def csv_lines(path: Path, names: Sequence[str]) -> Iterator[int]:
@@ -85,6 +91,7 @@ def csv_lines(path: Path, names: Sequence[str]) -> Iterator[int]:
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         rows = csv.reader(itertools.islice(file, layout.header_line, None), delimiter=layout.delimiter)
         start = 1
+        csv.field_size_limit(2**31 - 1)
         for row in rows:
             if any(at < len(row) and row[at].strip(" ") for at in declared):
                 yield layout.header_line + start

@@ -86,6 +86,10 @@ def stage(path: Path, reader: Reader, columns: Sequence[Column]) -> Iterator[Sta
                 write(db, staged)
         except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.ConversionException) as error:
             raise BadFile(explain(error)) from None
+        except duckdb.IOException as error:
+            if "No space left" in str(error) or "Could not write" in str(error):
+                raise
+            raise BadFile(explain(error)) from None
         except PermissionError:
             raise BadFile("the file's permissions do not let the lab read it.") from None
         yield staged

@@ -38,7 +38,7 @@ def armed_for(dag_id: str, task_id: str) -> Iterator[tuple[Path, dict[str, Any]]
 
 def wait_until_disarmed(fired: Path) -> None:
     while fired.exists():
-        time.sleep(0.1)
+        time.sleep(0.005)
 
 
 def strike(when: str, ti: Any) -> None:
@@ -50,7 +50,7 @@ def strike(when: str, ti: Any) -> None:
         except FileNotFoundError:
             continue
         if fault["how"] == "hold":
-            log.warning("Held by an airflow-lab drill while it kills a service.")
+            log.warning("Held for a moment by an airflow-lab drill.")
             wait_until_disarmed(fired)
             continue
         message = f"This failure was forced by airflow-lab: {fault['how']} {when} the task's work."

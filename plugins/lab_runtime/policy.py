@@ -17,5 +17,7 @@ def cap_retry_delay(task: Any) -> None:
     if seconds := os.environ.get("LAB_RETRY_DELAY"):
         cap = timedelta(seconds=float(seconds))
         task.retry_delay = min(task.retry_delay, cap)
+        for rule in getattr(getattr(task, "retry_policy", None), "rules", ()):
+            rule.retry_delay = rule.retry_delay and min(rule.retry_delay, cap)
         if task.retry_exponential_backoff:
             task.max_retry_delay = min(task.max_retry_delay or cap, cap)

@@ -1,7 +1,7 @@
 """Asks Airflow's own timetables which runs a schedule makes."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -44,17 +44,35 @@ def describe(infos: Iterator[DagRunInfo], zone: Any) -> list[dict[str, str]]:
     ]
 
 
+def dated_between(timetable: Timetable, start_date: Any, earliest: Any, latest: Any) -> Iterator[DagRunInfo]:
+    """The runs whose logical dates lie in a range. A timetable's own range is not always that."""
+    begin, delta = earliest, getattr(timetable, "_delta", None)
+    if delta and start_date and start_date < earliest:
+        # A schedule of a fixed length counts from wherever it is asked to begin.
+        begin = pendulum.instance(start_date)
+        if isinstance(delta, timedelta):
+            step = delta.total_seconds()
+            begin = begin.add(seconds=(earliest - begin).total_seconds() // step * step)
+    # A trigger timetable with an interval fires that long after its logical date.
+    end = latest + (getattr(timetable, "_interval", None) or timedelta())
+    return (
+        info for info in runs(timetable, begin, end) if info.logical_date and earliest <= info.logical_date <= latest
+    )
+
+
 def ticks(dag: Any, first: str, last: str) -> dict[str, Any]:
     """The runs that a DAG's schedule has between two local times, both included."""
     earliest, latest = in_zone(first, dag.timezone), in_zone(last, dag.timezone)
     periodic = dag.timetable.periodic
-    found = runs(dag.timetable, earliest, latest) if periodic else iter(())
     starts = [start for task in dag.tasks if (start := task.start_date)]
+    start_date = dag.start_date or min(starts, default=None)
+    found = dated_between(dag.timetable, start_date, earliest, latest) if periodic else iter(())
     return {
         "first": earliest.in_timezone(dag.timezone).isoformat(),
         "last": latest.in_timezone(dag.timezone).isoformat(),
         "periodic": periodic,
-        "start_date": dag.start_date or min(starts, default=None),
+        "start_date": start_date,
+        "by_firing_time": bool(getattr(dag.timetable, "_interval", None)),
         "end_date": dag.end_date,
         "ticks": describe(found, dag.timezone),
     }

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import httpx
 from airflow.sdk import conf
+from airflow.sdk._shared.secrets_masker import redact
 from filelock import FileLock
 
 from pipelines.resources import data_dir
@@ -27,7 +28,7 @@ def task_failed(context: Any) -> None:
     ti, error = context["ti"], context.get("exception")
     name = ti.task_id if ti.map_index in (None, -1) else f"{ti.task_id}_{ti.map_index}"
     text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else KILLED
-    record(context["dag_run"], name, text, ti.log_url, ti.try_number)
+    record(context["dag_run"], name, str(redact(text)), ti.log_url, ti.try_number)
 
 
 def run_failed(context: Any) -> None:

@@ -92,12 +92,14 @@ def lend_tables(site: Site, cursor: Cursor, text: str, runs: list[Row]) -> None:
 def evaluate(cursor: Cursor, check: Check) -> Result:
     cursor.execute("SAVEPOINT before_check; SET TRANSACTION READ ONLY")
     try:
-        rows = fetch(cursor, check.query)
-        if cursor.description is None:
-            return Result(check.name, check.database, "error", error="A check must be a query that returns rows.")
+        # As a subquery, a file of two statements is an error; otherwise only the last would count.
+        query = re.sub(r";(\s|--.*)*\Z", "", check.query)
+        rows = fetch(cursor, f"SELECT * FROM (\n{query}\n) AS one_query")
         if rows:
             return Result(check.name, check.database, "fail", broken=len(rows), rows=rows[:SHOWN_ROWS])
-        covered = next(iter(fetch(cursor, check.covers)[0].values())) if check.covers else None
+        covered = None
+        if check.covers:
+            covered = next((value for row in fetch(cursor, check.covers) for value in row.values()), 0) or 0
         return Result(check.name, check.database, "nothing to check" if covered == 0 else "pass", covered)
     except PostgresError as error:
         return Result(check.name, check.database, "error", error=str(error).strip())

@@ -47,6 +47,8 @@ class Dag:
 def walk(top: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(top):
         folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
+        # A folder changes when something in it is deleted or renamed.
+        yield Path(folder)
         yield from (path for name in files if (path := Path(folder, name)).exists())
 
 

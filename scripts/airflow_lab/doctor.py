@@ -38,7 +38,9 @@ def machine(home: Home) -> Iterator[str]:
 
 
 def python_files(home: Home) -> dict[Path, str]:
-    paths = [path for top in (home.dags, home.plugins) for path in code.walk(top) if path.suffix == ".py"]
+    paths = [
+        path for top in (home.dags, home.plugins) for path in code.walk(top) if path.suffix == ".py" and path.is_file()
+    ]
     return {path: path.read_text(errors="replace") for path in sorted(paths)}
 
 

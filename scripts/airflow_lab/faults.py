@@ -39,6 +39,12 @@ class Armed:
     def fired(self) -> int:
         return sum((folder(self.home, "fired") / name).exists() for name in self.names)
 
+    def release(self) -> None:
+        """Disarms what has not struck, and lets go of what is held."""
+        for state in ("armed", "fired"):
+            for name in self.names:
+                (folder(self.home, state) / name).unlink(missing_ok=True)
+
     def __enter__(self) -> "Armed":
         return self
 

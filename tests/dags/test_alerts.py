@@ -42,3 +42,12 @@ def test_the_webhook_gets_the_alert_and_a_dead_one_harms_nothing(data, monkeypat
     alerts.record(RUN, "b", "boom", "link", 1)
     assert received == logged(data)[:1]
     assert len(logged(data)) == 2
+
+
+def test_secrets_in_an_error_are_masked(data):
+    from airflow.sdk._shared.secrets_masker import mask_secret
+
+    mask_secret("hunter2hunter2")
+    ti = SimpleNamespace(task_id="a", map_index=-1, log_url="link", try_number=1)
+    alerts.task_failed({"ti": ti, "dag_run": RUN, "exception": ValueError("bad password hunter2hunter2")})
+    assert logged(data)[0]["error"] == "ValueError: bad password ***"

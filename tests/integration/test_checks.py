@@ -58,6 +58,8 @@ def test_each_shipped_check_fails_on_its_damage_and_shows_the_rows(lab, make, bl
         ("SELECT 1 WHERE 'a%' LIKE 'b%'", "pass"),
         ("\ufeff-- database: airflow\r\nSELECT pool FROM slot_pool;\r\n", "fail"),
         ("SELECT * FROM nothing", "error"),
+        ("SELECT 1; SELECT 1 WHERE false;", "error"),
+        ("-- covers: SELECT 1 WHERE false\nSELECT 1 WHERE false; -- fine", "nothing to check"),
         ("DELETE FROM lab.migrations RETURNING name", "error"),
     ],
 )

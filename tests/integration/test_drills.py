@@ -116,11 +116,12 @@ def test_each_common_mistake_fails_in_the_scenarios_that_expose_it(lab, subjects
     repeats = ["crash-after", "rerun"]
     expected = dict.fromkeys(["counter", "stamped_duplicates", "appends_to_file", "moves_its_input"], repeats)
     expected |= {"shared_staging": ["order"], "spawns_by_trigger": repeats, "spawns_by_asset": repeats}
-    expected |= {"sound_with_shapes": [], "declared_log_and_snapshot": []}
+    expected |= {"sound_with_shapes": [], "sound_upsert": [], "declared_log_and_snapshot": []}
     report = lab.drill(*expected)
     found = failures(report)
     assert found == expected
-    assert [dag.verdict for dag in report.dags[-2:]] == ["PASS", "PASS"]
+    assert [dag.verdict for dag in report.dags[-3:]] == ["PASS"] * 3
+    assert "write_x killed" in [trial.fault for trial in report.dags[-2].trials]
 
 
 @pytest.mark.slow
@@ -131,15 +132,22 @@ def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab
     lab.api.call(
         "POST", "/api/v2/connections", own | {"login": "warehouse", "password": lab.settings.warehouse_password}
     )
+    reasons = {
+        "writes_elsewhere": "changed nothing",
+        "always_fails": "With no fault at all",
+        "green_but_failed": "load failed",
+        "inserts_no_rows": "wrote no rows",
+        "uses_own_connection": "`my_own` isn't defined",
+        "random_row_count": "different numbers of rows",
+    }
     (lab.data / "outside").symlink_to(tmp_path)
     try:
-        report = lab.drill("writes_elsewhere", "always_fails", "uses_own_connection", "random_row_count", only="rerun")
+        report = lab.drill(*reasons, only="rerun")
         loaded = run(lab.home.root, "airflow-lab", "drill", "--dag", "taxi_daily", "--date", "2022-02-02", ok=False)
     finally:
         (lab.data / "outside").unlink()
     assert {dag.verdict for dag in report.dags} == {"INCONCLUSIVE"}
-    reasons = ("changed nothing", "With no fault at all", "`my_own` isn't defined", "different numbers of rows")
-    for dag, reason in zip(report.dags, reasons, strict=True):
+    for dag, reason in zip(report.dags, reasons.values(), strict=True):
         assert reason in dag.trials[-1].note
     assert {"the connection my_own", "the link data/outside"} <= set(report.not_carried)
     assert loaded.returncode == 2

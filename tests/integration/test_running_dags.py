@@ -90,6 +90,16 @@ def test_bad_usage_is_refused_before_anything_runs(lab, blank, arguments, says):
     assert not lab.metadata.rows("SELECT 1 FROM dag_run")
 
 
+@pytest.mark.parametrize(
+    ("dag_id", "dates"),
+    [("every_third_day", ["04T06", "07T06"]), ("fires_a_day_later", ["03T00", "04T00", "05T00", "06T00", "07T00"])],
+)
+def test_a_range_means_the_logical_dates_that_the_schedule_really_has(lab, dag_id, dates):
+    outcome = lab.backfill(dag_id, "2024-01-03", "2024-01-07")
+    assert outcome
+    assert [f"{run.logical_date:%dT%H}" for run in outcome.runs] == dates
+
+
 def test_two_backfills_at_once_are_both_right(lab, blank):
     both = [
         start(lab.home.root, "backfill", "--dag", "echo", "--from", first, "--to", "2024-01-08")

@@ -81,6 +81,20 @@ def test_files_are_compared_by_content_without_their_load_times(judge, name):
     assert judge(*clean, state("t3", 1, 9)) == [f"data/{name} has 1 extra and 1 missing row(s)"]
 
 
+def test_one_line_with_a_time_does_not_hide_the_line_with_the_total(judge):
+    def report(second, total):
+        return {"report.txt": f"generated 12:00:{second}\ntotal {total}\n"}
+
+    assert judge(report(10, 5), report(11, 5), report(12, 5)) == []
+    assert judge(report(10, 5), report(11, 5), report(12, 10)) == ["data/report.txt has 1 missing row(s)"]
+
+
+def test_sums_that_differ_only_in_floating_point_noise_are_equal(judge):
+    clean = {"sums.csv": "0.6,3.0,12345678901234.56\n"}
+    assert judge(clean, clean, {"sums.csv": "0.6000000000000001,2.9999999999999996,12345678901234.56\n"}) == []
+    assert judge(clean, clean, {"sums.csv": "0.6,3.0,12345678901234.57\n"})
+
+
 def test_rows_are_still_counted_when_every_value_varies(judge):
     assert judge({"ids": "a\n"}, {"ids": "b\n"}, {"ids": "c\n"}) == []
     assert judge({"ids": "a\n"}, {"ids": "b\n"}, {"ids": "c\nd\n"}) == ["data/ids has 1 extra row(s)"]

@@ -1,6 +1,8 @@
 """seed, check and sql."""
 
 import csv
+import json
+import math
 import sys
 from dataclasses import asdict
 from enum import StrEnum
@@ -67,6 +69,17 @@ def check(
         raise typer.Exit(1 if results.verdict == "fail" else 2)
 
 
+def printable(value: object, format: SqlFormat) -> object:
+    """For the types that Python would print in its own way."""
+    if isinstance(value, memoryview):
+        return f"\\x{value.hex()}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if isinstance(value, dict | list) and format is not SqlFormat.json:
+        return json.dumps(value, default=str, ensure_ascii=False)
+    return value
+
+
 def sql(
     q: Annotated[str | None, Option("--q", help="One statement. Without it, psql opens.")] = None,
     db: DatabaseName = DatabaseName.warehouse,
@@ -87,6 +100,7 @@ def sql(
                 print(cursor.statusmessage, file=sys.stdout if format is SqlFormat.text else sys.stderr)
                 return
             header, rows = [column.name for column in cursor.description], cursor.fetchall()
+    rows = [tuple(printable(value, format) for value in row) for row in rows]
     if format is SqlFormat.csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows([header, *rows])
     elif format is SqlFormat.json:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
@@ -12,7 +13,11 @@ from airflow_lab.drills.report import Difference
 from airflow_lab.drills.snapshots import Item, Snapshot
 
 SAMPLE_ROWS = 5
+# Too many digits to be the same in several runs by chance.
+IS_STAMP = r"length(regexp_replace(value, '\D', '', 'g')) >= 6"
 Groups = dict[str, list[Item]]
+# How many rows, and the first few.
+Sample = tuple[int, list[list[str | None]]]
 
 
 def family(name: str, folders: set[str]) -> str:
@@ -34,6 +39,9 @@ class Checker:
     """Those whose number of rows differs between clean runs, and so cannot be judged."""
     families: set[str] = field(default_factory=set)
     steady_names: set[str] = field(default_factory=set)
+    stamped: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """Varying columns whose varying values are times or ids. Any other value in them is still compared."""
+    clean_runs: list[Snapshot] = field(default_factory=list)
 
     def ignores(self, name: str) -> bool:
         patterns = [pattern.removeprefix("public.").rstrip("/") for pattern in self.ignored]
@@ -41,6 +49,7 @@ class Checker:
 
     def learn(self, first: Snapshot, second: Snapshot) -> None:
         """Whatever differs between two clean runs is not the fault of a crash."""
+        self.clean_runs += [first, second]
         self.steady_names = {name for name in first if name in second and not self.ignores(name)}
         renamed = [name for name in first.keys() ^ second.keys() if not self.ignores(name)]
         self.families |= {family(name, self._folders()) for name in renamed}
@@ -49,10 +58,21 @@ class Checker:
                 self.unsteady.add(name)
                 continue
             columns = self._compared(name, one + other)
-            self.varying[name] |= {column for column in columns if self._differs(one, other, [column])}
+            varying = {column for column in columns if self._differs(one, other, [column])}
+            self.varying[name] |= varying
+            self.stamped[name] |= {column for column in varying if self._new_values_all(one, other, column, IS_STAMP)}
             if self._differs(one, other, self._compared(name, one + other)):
                 # Each column is steady, but not which values share a row.
                 self.varying[name] |= set(columns)
+                self.stamped[name].clear()
+
+    def excuse_clock_times(self, expected: Snapshot, actual: Snapshot, since: datetime) -> None:
+        """A column such as updated_at, which only a second try fills, never varies between clean runs."""
+        just_now = f"try_cast(value AS TIMESTAMPTZ) BETWEEN '{since.isoformat()}' AND now()"
+        for name, wanted, got in self._changed(expected, actual):
+            if wanted and got:
+                columns = self._compared(name, wanted + got)
+                self.varying[name] |= {one for one in columns if self._new_values_all(got, wanted, one, just_now)}
 
     def differences(self, expected: Snapshot, actual: Snapshot) -> list[Difference]:
         found = []
@@ -64,6 +84,13 @@ class Checker:
             if extra[0] or missing[0] or not wanted or not got:
                 state = "missing" if not got else "unexpected" if not wanted else "different"
                 found.append(Difference(name, state, columns, *extra, *missing))
+            elif self.stamped[name]:
+                # A report's one line with the time must not hide its line with the total.
+                columns += sorted(self.stamped[name])
+                runs = [self._select(self.groups(run)[name], columns) for run in self.clean_runs]
+                common = " INTERSECT ALL ".join(f"FROM ({run})" for run in runs)
+                if (missing := self._beyond(common, self._select(got, columns)))[0]:
+                    found.append(Difference(name, "different", columns, 0, [], *missing))
         return found
 
     def left_out(self, snapshot: Snapshot) -> list[str]:
@@ -120,9 +147,17 @@ class Checker:
         ]
         return sums[0] != sums[1]
 
-    def _surplus(self, one: list[Item], other: list[Item], columns: list[str]) -> tuple[int, list[list[str | None]]]:
-        """How many rows `one` has beyond `other`, and some of them."""
-        surplus = f"FROM ({self._select(one, columns)}) EXCEPT ALL FROM ({self._select(other, columns)})"
+    def _new_values_all(self, one: list[Item], other: list[Item], column: str, condition: str) -> bool:
+        """Whether `one` has values in a column that `other` lacks, and all of them meet a condition."""
+        new = f"FROM ({self._select(one, [column])}) EXCEPT FROM ({self._select(other, [column])})"
+        query = f"SELECT bool_and(coalesce({condition}, false)) FROM ({new}) AS t (_, value)"
+        return bool(self.db.execute(query).fetchall()[0][0])
+
+    def _surplus(self, one: list[Item], other: list[Item], columns: list[str]) -> Sample:
+        return self._beyond(self._select(one, columns), self._select(other, columns))
+
+    def _beyond(self, one: str, other: str) -> Sample:
+        surplus = f"FROM ({one}) EXCEPT ALL FROM ({other})"
         rows = self.db.execute(
             f"SELECT count(*) OVER (), * FROM ({surplus}) ORDER BY ALL LIMIT {SAMPLE_ROWS}"
         ).fetchall()

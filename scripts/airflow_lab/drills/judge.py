@@ -6,8 +6,10 @@ import shlex
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow_lab import dates
@@ -19,13 +21,17 @@ from airflow_lab.drills.scenarios import Attempt, Scenarios, Struck
 from airflow_lab.drills.snapshots import Recorder, Snapshot
 from airflow_lab.drills.stage import Checkpoint
 from airflow_lab.drills.workload import Stuck, Workload
-from airflow_lab.errors import LabError
+from airflow_lab.errors import BrokenDag, LabError
 from airflow_lab.lab import Lab
 from airflow_lab.runs import ticks
 from airflow_lab.runs.ticks import Tick
 
 # A faulty run may take this much longer than a clean one before it counts as stuck.
 PATIENCE_FACTOR, PATIENCE_SECONDS = 5, 120
+UNWOKEN = """
+    SELECT DISTINCT dag_id FROM asset_event e JOIN dag_schedule_asset_reference USING (asset_id) JOIN dag USING (dag_id)
+    WHERE e.id > %(event)s AND timetable_type ~ 'Asset(Or|And)Time'
+"""
 
 
 class CannotTell(Exception):
@@ -51,56 +57,78 @@ class Judge:
             tick,
             logs,
         )
-        self.work = Workload(lab, lab.dag(report.dag), declared.conf, declared.timeout)
+        self.began, self.may_skew = datetime.now(UTC), True
         self.warehouse = lab.superuser("warehouse")
         self.recorder = Recorder(lab.home.root / f"snapshots-{report.dag}")
 
     def run(self, names: tuple[str, ...]) -> None:
-        try:
+        """Whatever goes wrong, the trials so far stay in the report."""
+        with closing(self.recorder.db), self.inconclusive_on_error("clean"):
             scenarios, reference = self.learn(names)
             for name in names:
-                attempts = list(scenarios.attempts(name))
-                own = self.order_reference(scenarios, reference) if name == "order" and attempts[0].act else reference
-                for attempt in attempts:
-                    self.report.trials.append(self.judge(name, attempt, own))
-            self.report.left_out = reference.checker.left_out(reference.snapshot)
+                with self.inconclusive_on_error(name):
+                    attempts = list(scenarios.attempts(name))
+                    in_order = name == "order" and attempts[0].act
+                    own = self.order_reference(scenarios, reference) if in_order else reference
+                    for attempt in attempts:
+                        self.report.trials.append(self.judge(name, attempt, own))
+            self.report.left_out += reference.checker.left_out(reference.snapshot)
             self.note_unsteady(reference.checker)
-        except CannotTell as problem:
-            self.report.trials.append(Trial("clean", "no fault", INCONCLUSIVE, note=str(problem)))
-        finally:
-            self.recorder.db.close()
+            if not self.wrote_data:
+                raise CannotTell(f"The run for {self.report.date} wrote no rows. Name a DATE that has data.")
+
+    @contextmanager
+    def inconclusive_on_error(self, scenario: str) -> Iterator[None]:
+        try:
+            yield
+        except (CannotTell, LabError, Stuck) as problem:
+            hint = f"\nIt imports in your lab, so it may need something from `carry` in {FILE}."
+            note = self.lab.redact(str(problem)) + hint * isinstance(problem, BrokenDag)
+            self.report.trials.append(Trial(scenario, "no fault", INCONCLUSIVE, note=note))
 
     def learn(self, names: tuple[str, ...]) -> tuple[Scenarios, Reference]:
-        neighbour = planning.neighbour(self.lab, self.work.dag, self.tick) if "order" in names else "not asked for"
         self.lab.reporter.waiting(f"{self.report.dag}: preparing")
-        try:
-            chosen = [self.tick, *([neighbour] if isinstance(neighbour, Tick) else [])]
-            planning.prepare(self.origin, self.work, self.declared, chosen)
-        except Stuck as stuck:
-            raise CannotTell(f"In a DAG that it needs first, {stuck}.") from None
+        dag = self.lab.dag(self.report.dag)
+        neighbour = planning.neighbour(self.lab, dag, self.tick) if "order" in names else "not asked for"
+        planning.prepare(self.origin, self.lab, dag, [self.tick, *([neighbour] if isinstance(neighbour, Tick) else [])])
         self.start = Checkpoint.save(self.lab, "start")
-        self.work.after_run = self.start.newest["run"]
+        self.work = Workload(self.lab, dag, self.declared.conf, self.declared.timeout, self.start.newest["run"])
         before = self.recorder.record(replace(self.warehouse, name="start"), self.start.files, lasting=True)
 
         began = time.monotonic()
         first = self.clean([self.tick], "clean run 1")
         took = time.monotonic() - began
         scenarios = Scenarios(self.work, self.tick, neighbour, self.work.tries(), cuts.writes(self.warehouse))
-        self.work.expected_failures = {(task["dag_id"], task["task_id"]) for task in self.work.failed_tasks()}
+        for sleeper in self.lab.metadata.rows(UNWOKEN, self.start.newest):
+            self.report.left_out.append(
+                f"runs of {sleeper['dag_id']} (it also has a time schedule: drill it by itself)"
+            )
         self.work.timeout = PATIENCE_SECONDS + PATIENCE_FACTOR * took
         # Times that are written to the second must differ between the two.
         time.sleep(max(0, 1.1 - took))
-        checker = Checker(self.recorder.db, self.declared.ignore)
-        checker.learn(first, self.clean([self.tick], "clean run 2", skew=True))
+        checker = self.second_clean_run(first)
 
         self.report.compared = sorted(checker.groups(first))
-        self.report.changed = [difference.name for difference in checker.differences(before, first)]
-        if not self.report.changed and not checker.unsteady:
+        changes = checker.differences(before, first)
+        self.report.changed = [difference.name for difference in changes]
+        self.wrote_data = any(difference.has_data for difference in changes)
+        if not changes and not checker.unsteady:
             raise CannotTell(
                 f"The run for {self.report.date} changed nothing in the warehouse or under data/. Either it writes "
                 f"elsewhere, or that date is loaded already{self.suggest_date()}."
             )
         return scenarios, Reference(first, checker, [self.tick])
+
+    def second_clean_run(self, first: Snapshot) -> Checker:
+        """With its sequences elsewhere, unless the DAG relies on where they start."""
+        checker = Checker(self.recorder.db, self.declared.ignore)
+        with suppress(CannotTell):
+            checker.learn(first, self.clean([self.tick], "clean run 2", skew=True))
+            if not checker.unsteady:
+                return checker
+        self.may_skew, checker = False, Checker(self.recorder.db, self.declared.ignore)
+        checker.learn(first, self.clean([self.tick], "clean run 3"))
+        return checker
 
     def suggest_date(self) -> str:
         try:
@@ -119,11 +147,12 @@ class Judge:
     def order_reference(self, scenarios: Scenarios, single: Reference) -> Reference:
         checker = Checker(self.recorder.db, self.declared.ignore + self.declared.snapshots)
         checker.varying, checker.unsteady = copy.deepcopy(single.checker.varying), single.checker.unsteady
-        return Reference(self.clean(scenarios.pair, "two dates in order"), checker, scenarios.pair)
+        in_order = self.clean(scenarios.pair, "two dates in order")
+        return Reference(in_order, checker, scenarios.pair)
 
     def clean(self, chosen: list[Tick], label: str, *, skew: bool = False) -> Snapshot:
         def act() -> Struck:
-            if skew:
+            if skew and self.may_skew:
                 cuts.skew_sequences(self.warehouse)
             for tick in chosen:
                 self.work.start(tick)
@@ -133,7 +162,8 @@ class Judge:
         _, error = self.play(label, act)
         if error:
             when = " and ".join(dates.show(tick.logical_date) for tick in chosen)
-            raise CannotTell(f"With no fault at all, the DAG fails for {when}: {error}")
+            hint = f"\nIf each date needs its own input, declare it under `files` in {FILE}." * (len(chosen) > 1)
+            raise CannotTell(f"With no fault at all, the DAG fails for {when}: {error}{hint}")
         return self.recorder.record(self.warehouse, self.lab.data)
 
     def play(self, label: str, act: Callable[[], Struck]) -> tuple[Struck, str | None]:
@@ -164,6 +194,7 @@ class Judge:
         if trial.error or reference.checker.differences(reference.snapshot, actual):
             # A clock may have ticked over since the first clean runs. That is not the DAG's fault.
             reference.checker.learn(reference.snapshot, self.clean(reference.ticks, "clean run, to confirm", skew=True))
+            reference.checker.excuse_clock_times(reference.snapshot, actual, self.began)
             trial.differences = reference.checker.differences(reference.snapshot, actual)
         if trial.findings:
             trial.verdict, trial.cause = FAIL, likely_cause(trial)

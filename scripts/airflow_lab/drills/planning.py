@@ -5,7 +5,7 @@ import shutil
 import time
 from datetime import UTC, datetime, timedelta
 
-from airflow_lab import dates
+from airflow_lab import dates, declarations
 from airflow_lab.api import dag_path
 from airflow_lab.code import Dag
 from airflow_lab.declarations import FILE, Declaration
@@ -68,29 +68,45 @@ def neighbour(lab: Lab, dag: Dag, tick: Tick) -> Tick | str:
     return "the schedule has no other date"
 
 
-def prepare(origin: Lab, work: Workload, declared: Declaration, chosen: list[Tick]) -> None:
-    lab = work.lab
-    months = sorted(
-        {dates.parse(ticks.label(work.dag, tick.logical_date)).first.date().replace(day=1) for tick in chosen}
-    )
+def place_files(origin: Lab, lab: Lab, files: dict[str, str], chosen: list[Tick]) -> None:
+    for target, source in files.items():
+        for name in {target.replace("{ds}", f"{tick.logical_date:%Y-%m-%d}") for tick in chosen}:
+            copy = lab.data / name.removeprefix("data/")
+            if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.home.root / source).is_file():
+                raise LabError(f"{FILE}: {target!r} must be a path inside data/, and {source!r} a file in the lab.")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(origin.home.root / source, copy)
+            # As if it had been lying there, so that no sensor waits for it to settle.
+            os.utime(copy, (time.time() - 3600,) * 2)
+
+
+def prepare(origin: Lab, lab: Lab, dag: Dag, chosen: list[Tick], waiting: tuple[str, ...] = ()) -> None:
+    """`waiting` is the DAGs that need this one."""
+    every = declarations.read(origin.home)
+    declared = every.of(dag.dag_id)
+    if dag.dag_id in waiting:
+        raise LabError(f"{FILE}: `after` goes in a circle: {' > '.join([*waiting, dag.dag_id])}.")
+    # An asset from upstream must not run it before its time.
+    lab.api.call("PATCH", dag_path(dag.dag_id), {"is_paused": True})
     if declared.seed:
-        lab.source.publish_missing(declared.seed, months, SEEDED_ROWS)
-    for target, source in declared.files.items():
-        copy = lab.data / target.removeprefix("data/")
-        if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.home.root / source).is_file():
-            raise LabError(
-                f"{FILE}: {target!r} must be a path inside data/, and {source!r} a file in the lab's folder."
-            )
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(origin.home.root / source, copy)
-        # As if it had been lying there, so that no sensor waits for it to settle.
-        os.utime(copy, (time.time() - 3600,) * 2)
+        periods = [dates.parse(ticks.label(dag, tick.logical_date)).first for tick in chosen]
+        lab.source.publish_missing(declared.seed, sorted({one.date().replace(day=1) for one in periods}), SEEDED_ROWS)
+    place_files(origin, lab, declared.files, chosen)
     lab.home.open_to_containers()
     for dag_id in declared.after:
-        upstream = Workload(lab, lab.dag(dag_id), {}, work.timeout, work.after_run)
-        for tick in chosen:
-            own, _ = ticks.ask(lab, upstream.dag, tick.logical_date, tick.logical_date)
-            upstream.start(own[0] if own else Tick(tick.logical_date, None))
+        upstream = Workload(lab, lab.dag(dag_id), every.of(dag_id).conf, every.of(dag_id).timeout)
+        own = [
+            next(
+                iter(ticks.ask(lab, upstream.dag, tick.logical_date, tick.logical_date)[0]),
+                Tick(tick.logical_date, None),
+            )
+            for tick in chosen
+        ]
+        if any(run["dag_id"] == dag_id for run in upstream.runs()):
+            continue
+        prepare(origin, lab, upstream.dag, own, (*waiting, dag.dag_id))
+        for tick in own:
+            upstream.start(tick)
             upstream.wait()
         if error := upstream.error():
-            raise LabError(f"{dag_id}, which {work.dag.dag_id} needs first, failed: {error}")
+            raise LabError(f"{dag_id}, which {dag.dag_id} needs first, failed: {error}")

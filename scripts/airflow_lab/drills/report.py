@@ -29,6 +29,13 @@ class Difference:
     missing_rows: list[list[str | None]]
 
     @property
+    def has_data(self) -> bool:
+        """False for a new table with no rows, and for a new CSV file with only a header."""
+        if self.name.endswith(".csv") and (self.extra, self.missing) == (1, 0):
+            return any(re.search(r"\d", value or "") for value in self.extra_rows[0]) or not self.columns
+        return bool(self.extra or self.missing)
+
+    @property
     def summary(self) -> str:
         if self.state != "different":
             return f"{self.name} is {self.state}"

@@ -19,6 +19,7 @@ DEFAULT = ("rerun", "crash-after", "cut-write", "order")
 ALL = (*DEFAULT, "outage")
 OUTAGES = (("worker",), ("scheduler",), ("api-server",), ("redis",), ("postgres",), ("scheduler", "worker"))
 DOWN_SECONDS = 2
+GATE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -109,20 +110,35 @@ class Scenarios:
             cleared |= self.work.see_through()
         return Struck(True, cleared)
 
-    def order(self) -> Iterator[Attempt]:
-        def together() -> Struck:
-            self.work.start(*self.pair)
-            self.work.wait()
-            one, other = self.work.runs()[:2]
-            overlapped = max(one["start_date"], other["start_date"]) < min(one["end_date"], other["end_date"])
-            return Struck(overlapped, self.work.see_through())
+    def together(self) -> Struck:
+        """Each task waits for its twin in the other run, so that the two do their work at the same moment."""
+        home, own = self.work.lab.home, [task for task in self.tasks if task[0] == self.work.dag.dag_id]
+        gates = [faults.arm(home, [Fault(*task, "hold", "before")] * 2) for task in own]
+        arrived: dict[int, float] = {}
 
+        def open_gates() -> bool:
+            for number, gate in enumerate(gates):
+                # A pool or a limit may keep the twin from ever coming.
+                if (count := gate.fired) and (
+                    count == 2 or time.monotonic() > arrived.setdefault(number, time.monotonic()) + GATE_SECONDS
+                ):
+                    gate.release()
+            return False
+
+        self.work.start(*self.pair)
+        self.work.wait(until=open_gates)
+        faults.disarm(home)
+        one, other = self.work.runs()[:2]
+        overlapped = max(one["start_date"], other["start_date"]) < min(one["end_date"], other["end_date"])
+        return Struck(overlapped, self.work.see_through())
+
+    def order(self) -> Iterator[Attempt]:
         if isinstance(self.neighbour, str):
             yield Attempt(self.neighbour, None)
             return
         yield Attempt("two dates in reverse", partial(self.one_by_one, self.pair[::-1]))
         if self.work.dag.max_active_runs > 1:
-            yield Attempt("two dates together", together)
+            yield Attempt("two dates together", self.together)
         else:
             yield Attempt("two dates together: max_active_runs is 1", None)
 

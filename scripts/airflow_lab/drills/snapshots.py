@@ -20,6 +20,14 @@ from airflow_lab.drills import file_rows
 
 LABS_OWN = re.compile(r"alerts\.jsonl|\.locks/.*|(.*/)?(__pycache__/.*|[^/]*\.(lock|tmp))")
 MOST_JSON_FIELDS = 2000
+# The last digits of a floating-point sum depend on the order in which its terms were added.
+EVENED = r"""
+    CREATE MACRO evened(value) AS CASE
+        WHEN length(value) > 15 AND regexp_full_match(value, '-?\d+\.\d{7,}') THEN printf('%.12g', value::DOUBLE)
+        WHEN suffix(value, '.0') AND regexp_full_match(value, '-?\d+\.0') THEN value[:-3]
+        ELSE value
+    END
+"""
 RELATIONS = """
     SELECT r.schema, r.name, r.kind, CASE r.kind WHEN 'v' THEN pg_get_viewdef(r.oid) END AS definition,
         array(
@@ -74,7 +82,7 @@ class Recorder:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self.db = duckdb.connect(str(folder / "snapshots.duckdb"), config={"memory_limit": "1GB"})
-        self.db.execute("SET enable_progress_bar = false")
+        self.db.execute(f"SET enable_progress_bar = false; SET TimeZone = 'UTC'; {EVENED}")
         self._transfer = folder / "transfer"
         self._numbers = itertools.count()
         self._seen: dict[tuple[str, str], Item] = {}
@@ -118,8 +126,9 @@ class Recorder:
 
     def _keep(self, query: str, columns: list[str], parameters: list[object] | None = None) -> Rows:
         table = f"t{next(self._numbers)}"
-        names = ", ".join(f"c{number}" for number in range(len(columns)))
-        self.db.execute(f"CREATE TABLE {table} AS SELECT COLUMNS(*)::VARCHAR FROM ({query}) AS t ({names})", parameters)
+        names = [f"c{number}" for number in range(len(columns))]
+        texts = ", ".join(f"evened({name}::VARCHAR) AS {name}" for name in names)
+        self.db.execute(f"CREATE TABLE {table} AS SELECT {texts} FROM ({query}) AS t ({', '.join(names)})", parameters)
         return Rows(table, columns)
 
     def _read_table(self, warehouse: Database, relation: Row) -> Rows:

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_lab import declarations, disposable, faults, health, migrations
+from airflow_lab import code, declarations, disposable, faults, health, migrations
 from airflow_lab.docker import engine
 from airflow_lab.drills import cuts
 from airflow_lab.errors import LabError
 from airflow_lab.lab import Lab
 
-ASSET_DAGS = "timetable_type LIKE '%%AssetTriggered%%'"
+ASSET_DAGS = "timetable_type ~ 'AssetTriggered|PartitionedAsset'"
 # Everything else stays paused, so that no schedule starts a run in the middle of a scenario.
 WAKE_ASSET_DAGS = f"UPDATE dag SET is_paused = NOT coalesce({ASSET_DAGS}, false), is_draining = false"
 REWIND = f"""
@@ -147,5 +147,9 @@ def copy_of(origin: Lab) -> Iterator[tuple[Lab, list[str]]]:
         behind += [f"the connection {row['conn_id']}" for row in others]
         if (origin.home.compose / disposable.OVERRIDE).exists() and disposable.OVERRIDE not in carry:
             behind.append(f"{disposable.OVERRIDE}, but for its read-only mounts")
-        lab.metadata.rows(WAKE_ASSET_DAGS, [])
+        if origin.metadata.rows("SELECT 1 FROM variable UNION SELECT 1 FROM connection"):
+            # A DAG file may read them while it is parsed.
+            lab.compose.generated.touch()
+            code.refresh_all(lab, lab.containers())
+        lab.metadata.rows(WAKE_ASSET_DAGS)
         yield lab, behind

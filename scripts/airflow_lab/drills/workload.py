@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -46,7 +46,6 @@ class Workload:
     timeout: float
     after_run: int = 0
     """Runs up to this id belong to the starting state."""
-    expected_failures: set[tuple[str, str]] = field(default_factory=set)
 
     def start(self, *ticks: Tick) -> list[str]:
         """Several runs are made while the DAG is paused, so that they start in one scheduler pass."""
@@ -96,13 +95,12 @@ class Workload:
         return self.lab.metadata.rows(TRIES, [self.after_run])
 
     def failed_tasks(self) -> list[Row]:
-        failed = self.lab.metadata.rows(
+        return self.lab.metadata.rows(
             """SELECT dag_id, run_id, task_id, region_index AS map_index FROM task_instance t
                JOIN dag_run r USING (dag_id, run_id)
                WHERE r.id > %s AND working_set AND t.state = 'failed' ORDER BY r.id""",
             [self.after_run],
         )
-        return [task for task in failed if (task["dag_id"], task["task_id"]) not in self.expected_failures]
 
     def see_through(self) -> bool:
         """Waits, and where retries ran out, clears the failed tasks and their downstream once. Says if it did."""
@@ -118,9 +116,10 @@ class Workload:
         return bool(failed)
 
     def error(self) -> str | None:
-        """Why some run did not succeed."""
+        """Why some run or task did not succeed."""
         for run in self.runs():
             (ended,) = outcome.read(self.lab, run["dag_id"], [run["run_id"]]).runs
-            if not ended.ok:
+            # A clean-up task with trigger_rule="all_done" makes a run green whatever failed before it.
+            if ended.error:
                 return ended.error
         return None

@@ -125,8 +125,8 @@ def backfill(site: Site, dag: Dag, ticks: list[Tick], conf: Conf) -> list[str]:
         site.metadata.rows(CLOSE_BACKFILLS, [dag.dag_id])
     request = {
         "dag_id": dag.dag_id,
-        "from_date": dates[0].isoformat(),
-        "to_date": dates[-1].isoformat(),
+        "from_date": ticks[0].backfill_bound.isoformat(),
+        "to_date": ticks[-1].backfill_bound.isoformat(),
         "dag_run_conf": conf,
         "reprocess_behavior": "completed",
         # The scheduler reads every active run in every pass, so runs beyond the slots only slow it.

@@ -18,6 +18,12 @@ class Tick:
     logical_date: datetime
     interval_end: datetime | None
     """None for a date that is not on the schedule: Airflow then infers the interval."""
+    by_firing_time: bool = False
+
+    @property
+    def backfill_bound(self) -> datetime:
+        """Airflow reads a backfill's range as firing times for a trigger timetable that has an interval."""
+        return self.interval_end if self.by_firing_time and self.interval_end else self.logical_date
 
 
 def label(dag: Dag, logical_date: datetime) -> str:
@@ -38,7 +44,11 @@ def ask(site: Site, dag: Dag, first: datetime, last: datetime) -> tuple[list[Tic
     for name in ("first", "last", "start_date", "end_date"):
         answer[name] = answer[name] and datetime.fromisoformat(answer[name])
     ticks = [
-        Tick(datetime.fromisoformat(tick["logical_date"]), datetime.fromisoformat(tick["interval_end"]))
+        Tick(
+            datetime.fromisoformat(tick["logical_date"]),
+            datetime.fromisoformat(tick["interval_end"]),
+            answer["by_firing_time"],
+        )
         for tick in answer["ticks"]
     ]
     return ticks, answer

@@ -110,6 +110,30 @@ with subject("sound_with_shapes"):
     shell = BashOperator(task_id="shell", bash_command='date +%s%N > "$LAB_DATA_DIR/stamp-{{ ds }}"')
     part.expand(number=[1, 2]) >> choose() >> [shell, EmptyOperator(task_id="other")]
 
+with subject("sound_upsert"):
+    # The Variable is read while the file is parsed, the ids are literal, and only a second try sets updated_at.
+    sql(
+        """
+        CREATE TABLE IF NOT EXISTS subject.shops (id serial PRIMARY KEY, name text UNIQUE);
+        CREATE TABLE IF NOT EXISTS subject.takings (
+            day date PRIMARY KEY, shop integer REFERENCES subject.shops, updated_at timestamptz
+        );
+        INSERT INTO subject.shops (name) VALUES ('one') ON CONFLICT DO NOTHING;
+        INSERT INTO subject.takings VALUES ('{{ ds }}', 1) ON CONFLICT (day) DO UPDATE SET updated_at = now()
+    """,
+        f"write_{Variable.get('subject_origin', 'unset')}",
+    )
+
+with subject("inserts_no_rows"):
+    sql("CREATE TABLE IF NOT EXISTS subject.copy (day date); INSERT INTO subject.copy SELECT day FROM subject.done")
+
+with subject("green_but_failed", retries=0):
+    (
+        sql(REPLACE)
+        >> BashOperator(task_id="load", bash_command="false")
+        >> EmptyOperator(task_id="end", trigger_rule="all_done")
+    )
+
 with subject("spawns_by_trigger", schedule=None):
     TriggerDagRunOperator(task_id="spawn", trigger_dag_id="counter", logical_date=None)
 

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import CronDataIntervalTimetable, dag, task, task_group
+from airflow.sdk import DAG, CronDataIntervalTimetable, CronTriggerTimetable, dag, task, task_group
 
 from pipelines import alerts
 from pipelines.sensors import InboxSensor
@@ -25,6 +25,14 @@ def echo():
         return {"conf": dag_run.conf, "interval": interval, "mine": os.environ.get("MY_SETTING")}
 
     report()
+
+
+for name, schedule in {
+    "every_third_day": timedelta(days=3),
+    "fires_a_day_later": CronTriggerTimetable("@daily", timezone="UTC", interval=timedelta(days=1)),
+}.items():
+    with DAG(name, schedule=schedule, start_date=datetime(2024, 1, 1, 6, tzinfo=UTC)):
+        BashOperator(task_id="nothing", bash_command="true")
 
 
 @dag(max_active_tasks=32)
