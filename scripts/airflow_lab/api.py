@@ -39,6 +39,10 @@ class Api:
             return False
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        response = self.request(method, path, body, **query)
+        return response.json() if response.content else None
+
+    def request(self, method: str, path: str, body: Any = None, **query: Any) -> httpx.Response:
         try:
             if "Authorization" not in self._client.headers:
                 login = self._client.post("/auth/token", json={"username": "admin", "password": self._password})
@@ -53,4 +57,4 @@ class Api:
             raise LabError(f"The api-server failed on {method} {path}. See `make logs SERVICE=api-server`.")
         if response.is_error:
             raise LabError(str(response.json().get("detail", response.text)))
-        return response.json() if response.content else None
+        return response

@@ -10,11 +10,11 @@ import typer
 
 from airflow_lab.commands import options
 from airflow_lab.commands.options import Format
-from airflow_lab.commands.terminal import show, show_json, show_table
+from airflow_lab.commands.terminal import show, show_json, show_rows, show_table
 from airflow_lab.docker import engine
 from airflow_lab.errors import LabError, unknown
 from airflow_lab.home import Home
-from bench import measures, sides
+from bench import measures, sides, waits
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -23,13 +23,27 @@ def spread(values: list[float]) -> str:
     return f"{median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
+def time_waits(groups: list[str], format: Format) -> None:
+    with sides.fresh(sides.OurLab, Home.find(Path.cwd())) as side:
+        side.start()
+        figures = []
+        for group in groups:
+            for what, value, unit in waits.GROUPS[group](side):
+                print(f"{what}: {value:.2f} {unit}", file=sys.stderr)
+                figures.append({"measure": what, "lab": round(value, 2), "unit": unit})
+    (show_json if format is Format.json else show_rows)(figures)
+
+
 @app.command()
 def bench(
-    only: Annotated[str, typer.Option(help="Measures, with commas between.")] = ",".join(measures.MEASURES),
+    only: Annotated[str, typer.Option(help="Measures, with commas between; or `waits`.")] = ",".join(measures.MEASURES),
     rounds: Annotated[int, typer.Option(min=1)] = 3,
     format: options.Formatted = Format.text,
 ) -> None:
     wanted = only.split(",")
+    if set(wanted) <= {"waits", *waits.GROUPS}:
+        time_waits(list(waits.GROUPS) if "waits" in wanted else wanted, format)
+        return
     for name in set(wanted) - set(measures.MEASURES):
         raise unknown("measure", name, measures.MEASURES)
     samples: dict[str, dict[str, list[float]]] = {name: {"lab": [], "stock": []} for name in wanted}

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from airflow_lab import disposable, settings
 from airflow_lab.api import Api, dag_path
@@ -144,8 +145,11 @@ class Stock(Side):
             raise LabError(f"The baseline did not make {DAYS} runs.")
 
 
+AnySide = TypeVar("AnySide", bound=Side)
+
+
 @contextmanager
-def fresh(kind: Callable[[Lab], Side], origin: Home) -> Iterator[Side]:
+def fresh(kind: Callable[[Lab], AnySide], origin: Home) -> Iterator[AnySide]:
     """Images built and data seeded, but no volume and no container yet."""
     with disposable.create(origin, Reporter(), Lab) as lab:
         shutil.copyfile(HERE / "dags" / "bench_probes.py", lab.home.dags / "bench_probes.py")

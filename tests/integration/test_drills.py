@@ -115,7 +115,9 @@ def test_verdicts_hold_both_ways(lab, subjects):
 def test_each_common_mistake_fails_in_the_scenarios_that_expose_it(lab, subjects):
     repeats = ["crash-after", "rerun"]
     expected = dict.fromkeys(["counter", "stamped_duplicates", "appends_to_file", "moves_its_input"], repeats)
-    expected |= {"shared_staging": ["order"], "spawns_by_trigger": repeats, "spawns_by_asset": repeats}
+    expected |= {"shared_staging": ["order"], "spawns_by_asset": repeats}
+    # TriggerDagRunOperator remembers the run that it made, and makes no second one when it is cleared.
+    expected |= {"spawns_by_trigger": ["crash-after"]}
     expected |= {"sound_with_shapes": [], "sound_upsert": [], "declared_log_and_snapshot": []}
     report = lab.drill(*expected)
     found = failures(report)
