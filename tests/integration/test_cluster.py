@@ -58,6 +58,18 @@ def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_met
     ]
 
 
+def test_generated_secrets_stay_out_of_logs_and_images(lab):
+    assert lab.trigger("echo")
+    (image,) = {item["Image"] for item in inspect(lab)}
+    texts = [container.log(100_000) for container in lab.containers()]
+    texts += [path.read_text() for path in lab.home.logs.rglob("*.log")]
+    texts += [engine.docker("inspect", image), engine.docker("history", "--no-trunc", image)]
+    text = "".join(texts)
+    assert lab.redact(text) == text
+    assert lab.settings.password not in text
+    assert lab.settings.warehouse_password not in text
+
+
 def test_status_names_a_killed_service_and_heal_brings_it_back(lab, make):
     make("kill", SERVICE="worker")
     assert services(make, ok=False)["worker-1"] == "killed"
