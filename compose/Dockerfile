@@ -30,17 +30,13 @@ RUN python3 -m venv /opt/uv \
 ENV PATH=/opt/venv/airflow/bin:/usr/lib/postgresql/17/bin:$PATH LANG=C.UTF-8 AIRFLOW_HOME=/opt/airflow
 
 COPY postgres /opt/lab/postgres
-RUN install -d -o postgres -g postgres /opt/lab/empty-cluster /var/lib/lab
-USER postgres
-RUN sh /opt/lab/postgres/prepare.sh
+RUN install -d -o postgres -g postgres /opt/lab/empty-cluster /var/lib/lab \
+    && HOME=/tmp setpriv --reuid=postgres --regid=postgres --init-groups sh /opt/lab/postgres/prepare.sh
 
-# The user's packages on top, with every locked version held.
+# The user's packages on top, with every locked version held. Two steps only, since some storage drivers
+# take seconds over each; so there is no USER either, and compose.yaml gives every service its user.
 FROM core AS airflow
-USER root
-ARG SSL_CERT_FILE=/opt/lab/user-ca.crt
-COPY requirements.txt /opt/lab/requirements.txt
-COPY host-ca.crt /opt/lab/user-ca.crt
+COPY requirements.txt host-ca.crt /opt/lab/
 RUN grep -o '^[^ ]*==[^ ]*' /opt/lab/locks/airflow.txt > /tmp/held.txt \
-    && /opt/uv/bin/uv pip install --no-cache --compile-bytecode --python /opt/venv/airflow \
-        -r /tmp/held.txt -r /opt/lab/requirements.txt
-USER nobody
+    && SSL_CERT_FILE=/opt/lab/host-ca.crt /opt/uv/bin/uv pip install --no-cache --compile-bytecode \
+        --python /opt/venv/airflow -r /tmp/held.txt -r /opt/lab/requirements.txt

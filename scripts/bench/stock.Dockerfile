@@ -1,6 +1,5 @@
 ARG CORE
 FROM ${CORE} AS stock
-USER root
 COPY host-ca.crt /tmp/host-ca.crt
 RUN apt-get update && apt-get install -y --no-install-recommends curl \
     && grep -E -o '^(apache-airflow|celery|duckdb)[^ ]*==[^ ]*' /opt/lab/locks/airflow.txt > /tmp/held.txt \
