@@ -37,7 +37,7 @@ def demo() -> None:
         runs.backfill()
         data.check()
         days = lab.sql(DEMO_RESULT)
-        show(f"\ndaily_zone holds {sum(day['trips'] for day in days):,} yellow trips in {len(days)} days. The first:")
+        show(f"\ndaily_zone holds {sum(day['trips'] for day in days):,} yellow trips in {len(days)} days. Week one:")
         show_rows(days[:7], "  ")
         show("\nNext, crash the pipeline and see whether its data survives: make drill DAG=taxi_daily\n")
     else:
