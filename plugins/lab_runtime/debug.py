@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-DAGS = Path("/opt/airflow/dags")
+from lab_runtime.paths import DAGS
 
 
 def use_database(name: str) -> None:

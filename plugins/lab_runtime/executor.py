@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from airflow.callbacks.callback_requests import CallbackRequest
 from airflow.executors.workloads.types import TaskInstanceUuid
 from airflow.providers.celery.executors.celery_executor import CeleryExecutor
 from redis import RedisError
 
 from lab_runtime.paths import metadata_address
+from lab_runtime.reparsing import Reparser
 
 PROGRESS = (Path(__file__).parent / "progress.sql").read_bytes()
 IN_FLIGHT = """
@@ -33,6 +35,7 @@ class LabCeleryExecutor(CeleryExecutor):
     def start(self) -> None:
         super().start()
         self._db = psycopg.connect(metadata_address(), autocommit=True)
+        self._reparser = Reparser(self._db)
         self._progress: object = None
         self._finished: set[Any] = set()
         self._next_sweep = 0.0
@@ -52,6 +55,11 @@ class LabCeleryExecutor(CeleryExecutor):
             self.log.warning("Redis is not answering; tasks wait for it: %s", error)
             time.sleep(1)
         self._free_lost_slots()
+        self._reparser.look()
+
+    def send_callback(self, request: CallbackRequest) -> None:
+        super().send_callback(request)
+        self._reparser.note_callback(request.filepath)
 
     def _wait_for_work(self, was_full: bool) -> None:
         started = time.monotonic()

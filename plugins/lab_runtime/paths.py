@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 PLUGINS = Path(__file__).parent.parent
+DAGS = Path("/opt/airflow/dags")
 DATA = Path("/opt/airflow/data")
 SHARED = Path("/opt/airflow/shared")
 

@@ -21,12 +21,6 @@ PARSED = """
     UNION ALL
     SELECT NULL, filename, extract(epoch FROM now() - timestamp)::float FROM import_error
 """
-# The API can ask only for files that already hold a DAG or an error.
-REQUEST = """
-    INSERT INTO dag_priority_parsing_request (id, bundle_name, relative_fileloc)
-    SELECT md5('dags-folder:' || file), 'dags-folder', file FROM unnest(%s::text[]) AS file
-    ON CONFLICT DO NOTHING
-"""
 DAG = """
     SELECT dag_id, is_paused, is_draining, max_active_runs, relative_fileloc,
         array(SELECT name FROM dag_tag WHERE dag_tag.dag_id = dag.dag_id) AS tags
@@ -114,7 +108,8 @@ class Parser:
     def parse(self, files: set[str], done: Callable[[], bool]) -> None:
         if done():
             return
-        self.cursor.execute(REQUEST, [sorted(files - self.fresh("file"))])
+        request = (self.site.home.plugins / "lab_runtime" / "request_parse.sql").read_text()
+        self.cursor.execute(request, [sorted(files - self.fresh("file"))])
         started = next_look = time.monotonic()
         quiet = 0
         while not done() and quiet < 3:
