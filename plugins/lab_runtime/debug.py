@@ -3,11 +3,13 @@
 import json
 import os
 import sys
+import warnings
 from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from lab_runtime import garbage
 from lab_runtime.paths import DAGS
 
 
@@ -64,6 +66,9 @@ def run_one_task(dag: Any, task: str, date: datetime | None, conf: dict[str, Any
 
 
 def main() -> None:
+    garbage.while_starting()
+    # About Airflow's own code.
+    warnings.filterwarnings("ignore", "Cadwyn")
     request = json.loads(sys.argv[1])
     use_database(request["database"])
     failed: list[str] = []
@@ -73,8 +78,9 @@ def main() -> None:
         run_one_task(dag, request["task"], date, request["conf"])
     elif dag.test(logical_date=date, run_conf=request["conf"]).state != "success" and not failed:
         failed.append("the run")
-    print(f"Failed: {', '.join(failed)}" if failed else "Succeeded.")
-    sys.exit(bool(failed))
+    print(f"Failed: {', '.join(failed)}" if failed else "Succeeded.", flush=True)
+    # As a task's process ends. Airflow's own clean-up takes two seconds and prints a traceback.
+    os._exit(bool(failed))
 
 
 if __name__ == "__main__":

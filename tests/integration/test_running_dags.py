@@ -181,5 +181,7 @@ def test_debug_stops_at_a_breakpoint_fails_with_the_task_and_leaves_no_history(l
     debug = ("make", "debug", "DAG=debugged", "DATE=2024-01-01")
     assert "(Pdb) 42" in run(lab.home.root, *debug, "TASK=first", input="p secret\nc\n").stdout
     assert "Failed: second" in run(lab.home.root, *debug, input="c\n", ok=False).stdout
-    assert "'interval': ['2024-01-15', '2024-01-16']" in make("debug", DAG="echo", DATE="2024-01-15").text
+    output = make("debug", DAG="echo", DATE="2024-01-15").text
+    assert "'interval': ['2024-01-15', '2024-01-16']" in output
+    assert "Traceback" not in output
     assert not lab.metadata.rows("SELECT 1 FROM dag_run UNION SELECT 1 FROM pg_database WHERE datname LIKE 'debug%'")
