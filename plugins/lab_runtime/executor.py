@@ -5,7 +5,6 @@ while idle. Here it does not sleep: the executor's heartbeat waits instead, watc
 and returns as soon as there is something to schedule.
 """
 
-import gc
 import os
 import time
 from pathlib import Path
@@ -17,6 +16,7 @@ from airflow.executors.workloads.types import TaskInstanceUuid
 from airflow.providers.celery.executors.celery_executor import CeleryExecutor
 from redis import RedisError
 
+from lab_runtime import garbage
 from lab_runtime.paths import metadata_address
 from lab_runtime.reparsing import Reparser
 
@@ -41,7 +41,7 @@ class LabCeleryExecutor(CeleryExecutor):
         self._next_sweep = 0.0
         self._woke = time.monotonic()
         self._crowded = max(4, 2 * (os.cpu_count() or 1))
-        gc.freeze()
+        garbage.once_started()
 
     def heartbeat(self) -> None:
         was_full = self.slots_available <= 0

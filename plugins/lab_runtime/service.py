@@ -1,6 +1,5 @@
 """Starts one Airflow service: `python -m lab_runtime.service scheduler`."""
 
-import gc
 import http.client
 import json
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psycopg2
 
+from lab_runtime import garbage
 from lab_runtime.paths import metadata_address
 from lab_runtime.pruning import prune_for_ever
 
@@ -46,15 +46,14 @@ def warm_up_api() -> None:
             with closing(http.client.HTTPConnection("127.0.0.1", 8080)) as api:
                 api.request("GET", "/execution/health")
                 api.getresponse().read()
-            return gc.freeze()
+            return garbage.once_started()
         except OSError:
             time.sleep(0.1)
 
 
 def main() -> None:
     service = os.environ["LAB_SERVICE"] = sys.argv[1]
-    # Starting makes a million objects that all stay; the default would scan them hundreds of times.
-    gc.set_threshold(100_000, 20, 100)
+    garbage.while_starting()
     if service == "api-server":
         passwords = {"admin": os.environ.pop("LAB_PASSWORD")}
         Path("/tmp/passwords.json").write_text(json.dumps(passwords))

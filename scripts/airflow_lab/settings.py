@@ -56,7 +56,11 @@ class Settings:
 
     @property
     def slots(self) -> int:
-        return self.workers * int(self.values.get("AIRFLOW__CELERY__WORKER_CONCURRENCY", SLOTS_PER_WORKER))
+        return self.workers * self.slots_per_worker
+
+    @property
+    def slots_per_worker(self) -> int:
+        return int(self.values.get("AIRFLOW__CELERY__WORKER_CONCURRENCY", SLOTS_PER_WORKER))
 
     @property
     def for_airflow(self) -> dict[str, str]:

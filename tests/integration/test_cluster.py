@@ -5,6 +5,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
+from airflow_lab import cluster
 from airflow_lab.docker import engine
 from airflow_lab.errors import LabError
 from driving import eventually, returned, run, start
@@ -88,6 +89,24 @@ def test_a_waiting_command_names_the_service_that_died_and_the_run_goes_on_later
         assert waiting.returncode == 2
     make("heal")
     eventually(lambda: not lab.metadata.rows("SELECT 1 FROM dag_run WHERE dag_id = 'shapes' AND state <> 'success'"))
+
+
+def test_a_worker_has_eight_slots_for_work_and_keeps_one_when_idle(lab):
+    worker = cluster.select(lab, "worker")[0].id
+
+    def slots():
+        # A header, the init process and the worker itself.
+        return len(engine.docker("top", worker).splitlines()) - 3
+
+    for _ in range(2):
+        eventually(lambda: slots() == 1)
+        (run,) = lab.trigger("spread").runs
+        assert {(task.state, task.tries) for task in run.tasks} == {("success", 1)}
+        at_once = """
+            SELECT count(*) FROM task_instance a JOIN task_instance b USING (dag_id, run_id)
+            WHERE run_id = %s AND a.start_date BETWEEN b.start_date AND b.end_date GROUP BY a.id
+        """
+        assert max(row["count"] for row in lab.metadata.rows(at_once, [run.run_id])) == 8
 
 
 def test_three_workers_all_take_tasks_and_env_reaches_them_as_written(lab, make):

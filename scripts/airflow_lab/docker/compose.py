@@ -117,6 +117,9 @@ class Compose:
             for name in AIRFLOW_SERVICES
         }
         services["scheduler"]["environment"].setdefault("AIRFLOW__CORE__PARALLELISM", str(settings.slots))
+        services["worker"]["environment"].setdefault(
+            "AIRFLOW__CELERY__WORKER_AUTOSCALE", f"{settings.slots_per_worker},1"
+        )
         services["api-server"]["environment"]["LAB_PASSWORD"] = settings.password
         memory = settings.values["LAB_WORKER_MEMORY"].lower()
         services["worker"] |= {"scale": settings.workers, "mem_limit": memory, "memswap_limit": memory}
