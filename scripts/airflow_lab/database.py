@@ -59,6 +59,11 @@ class Database:
             return fetch(cursor, query, parameters)
 
 
+def quoted(name: str) -> str:
+    """An identifier for DuckDB or SQLite, whose drivers have no quoting of their own."""
+    return '"' + name.replace('"', '""') + '"'
+
+
 def fetch(cursor: Cursor, query: str | Composable, parameters: Parameters = None) -> list[Row]:
     cursor.execute(query, parameters)
     if cursor.description is None:

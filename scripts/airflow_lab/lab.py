@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import quote
 
 from airflow_lab import checks, cluster, code, dates, faults, health, housekeeping, migrations, pools
 from airflow_lab.api import dag_path
@@ -103,8 +104,7 @@ class Lab(Site):
             return self.wait(dag_id, run_ids)
 
     def backfill(self, dag_id: str, first: Date, last: Date | None = None, conf: Conf | None = None) -> Outcome:
-        # A DAG id is safe in a file name only once Airflow has accepted it.
-        with self.home.lock(f"backfill-{self.dag(dag_id).dag_id}", self.reporter):
+        with self.home.lock(f"backfill-{quote(dag_id, safe='')[:200]}", self.reporter):
             dag = self.dag(dag_id)
             chosen = ticks.between(self, dag, first, last or first)
             with launch.only_these(self, dag, [tick.logical_date for tick in chosen]):

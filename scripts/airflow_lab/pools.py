@@ -1,6 +1,8 @@
 """Creates the pools that dags/pools.json declares, in the format of `airflow pools import`."""
 
 import json
+import re
+from typing import Any
 
 from airflow_lab.errors import LabError
 from airflow_lab.home import write_whole
@@ -14,6 +16,15 @@ UPSERT = """
 """
 
 
+def row(name: str, pool: Any) -> tuple[str, int, str | None, bool]:
+    slots, deferred = pool.get("slots"), pool.get("include_deferred", False)
+    if not re.fullmatch(r"-1|\d+", str(slots)):
+        raise ValueError(f"the slots of {name} must be a whole number, not {slots!r}")
+    if not isinstance(deferred, bool):
+        raise ValueError(f"include_deferred of {name} must be true or false, without quotes")
+    return name, int(slots), pool.get("description", ""), deferred
+
+
 def apply(site: Site) -> None:
     """A size that was changed in the UI stays until the file changes."""
     path, applied = site.home.dags / "pools.json", site.home.state / "pools"
@@ -21,13 +32,10 @@ def apply(site: Site) -> None:
         return
     try:
         text = path.read_text(encoding="utf-8-sig")
-        pools = [
-            (name, int(pool["slots"]), pool.get("description", ""), bool(pool.get("include_deferred")))
-            for name, pool in json.loads(text).items()
-        ]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise LabError(f'{path} must look like {{"my_pool": {{"slots": 2}}}}: {error!r}') from None
-    changed = not applied.exists() or applied.read_text() != text
+        pools = [row(name, pool) for name, pool in json.loads(text).items()]
+    except (ValueError, AttributeError) as error:
+        raise LabError(f'{path} must look like {{"my_pool": {{"slots": 2}}}}: {error}') from None
+    changed = not applied.exists() or applied.read_bytes() != text.encode()
     with site.metadata.session() as cursor:
         cursor.executemany(UPSERT, [(*pool, changed) for pool in pools])
     write_whole(applied, text)

@@ -12,6 +12,7 @@ from airflow_lab.drills.drill import drill
 from airflow_lab.drills.report import Report
 from airflow_lab.home import Home
 from airflow_lab.lab import Lab
+from airflow_lab.mirroring import mirror
 from airflow_lab.reporting import Reporter
 from airflow_lab.runs.outcome import Outcome
 
@@ -54,7 +55,7 @@ def running(project: Path, *, keep: bool = False) -> Iterator[DisposableLab]:
         disposable.destroy(disposable.folder() / disposable.kept_name(origin))
     with disposable.create(origin, Printing(), DisposableLab, keep=keep) as lab:
         # Where dags/drills.toml finds its files.
-        disposable.mirror(origin.root / "samples", lab.home.root / "samples")
+        mirror(origin.root / "samples", lab.home.root / "samples")
         cluster.prepare(lab)
         compose = lab.compose
         # pytest-docker's own `up --build --wait` is beyond Compose 1, and `lab.up` waits more exactly.

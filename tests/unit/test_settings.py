@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from airflow_lab import disposable, identity, settings
+from airflow_lab import carrying, identity, pools, settings
 from airflow_lab.errors import LabError
 from airflow_lab.home import Home
 
@@ -85,8 +85,8 @@ def test_disposable_labs_leave_behind_whatever_reaches_outside_unless_asked(home
         "MY_HOST",
     ]
     home.env_file.write_text("".join(f"{name}=x\n" for name in [*reaching, "AIRFLOW_VAR_A", "LAB_PASSWORD"]))
-    assert disposable.carried_settings(home, []) == ({"AIRFLOW_VAR_A": "x"}, reaching)
-    assert set(disposable.carried_settings(home, ["crm", "warehouse"])[0]) == {"AIRFLOW_VAR_A", "AIRFLOW_CONN_CRM"}
+    assert carrying.carried_settings(home, []) == ({"AIRFLOW_VAR_A": "x"}, reaching)
+    assert set(carrying.carried_settings(home, ["crm", "warehouse"])[0]) == {"AIRFLOW_VAR_A", "AIRFLOW_CONN_CRM"}
 
 
 def test_disposable_labs_take_only_read_only_mounts_from_the_override(home):
@@ -96,7 +96,15 @@ def test_disposable_labs_take_only_read_only_mounts_from_the_override(home):
           minio: {image: minio}
     """)
     mount = {"type": "bind", "source": str(home.root / "include"), "target": "/include", "read_only": True}
-    assert disposable.carried_override(home, whole=False) == {"services": {"worker": {"volumes": [mount]}}}
-    whole = disposable.carried_override(home, whole=True)["services"]
+    assert carrying.carried_override(home, whole=False) == {"services": {"worker": {"volumes": [mount]}}}
+    whole = carrying.carried_override(home, whole=True)["services"]
     assert set(whole) == {"worker", "minio"}
     assert set(whole["worker"]) == {"volumes"}
+
+
+@pytest.mark.parametrize(
+    "pool", [{}, {"slots": 2.5}, {"slots": float("inf")}, {"slots": 2, "include_deferred": "false"}]
+)
+def test_a_pool_that_could_be_misread_is_refused_by_name(pool):
+    with pytest.raises(ValueError, match="of reports must be"):
+        pools.row("reports", pool)

@@ -10,6 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from airflow_lab.database import quoted
+
 Record = Mapping[str, str | None]
 MOST_FIELDS = 100
 FIELD_SEPARATORS = re.compile(r"[\s,;|]+")
@@ -51,7 +53,7 @@ def records(path: Path) -> Iterator[Record]:
     if is_sqlite:
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
             for (table,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
-                rows = db.execute('SELECT * FROM "' + table.replace('"', '""') + '"')
+                rows = db.execute(f"SELECT * FROM {quoted(table)}")
                 names = [f"{table}.{column[0]}" for column in rows.description]
                 yield from (dict(zip(names, map(repr, row), strict=True)) for row in rows)
         return

@@ -49,14 +49,9 @@ class Reference:
 
 class Judge:
     def __init__(self, origin: Lab, lab: Lab, report: DagReport, declared: Declaration, tick: Tick, logs: Path) -> None:
-        self.origin, self.lab, self.report, self.declared, self.tick, self.logs = (
-            origin,
-            lab,
-            report,
-            declared,
-            tick,
-            logs,
-        )
+        self.origin, self.lab = origin, lab
+        self.declared, self.tick = declared, tick
+        self.report, self.logs = report, logs
         self.began, self.may_skew = datetime.now(UTC), True
         self.warehouse = lab.superuser("warehouse")
         self.recorder = Recorder(lab.home.root / f"snapshots-{report.dag}")

@@ -15,7 +15,7 @@ from pathlib import Path
 import duckdb
 from psycopg2.sql import SQL, Identifier
 
-from airflow_lab.database import Database, Row, fetch
+from airflow_lab.database import Database, Row, fetch, quoted
 from airflow_lab.drills import file_rows
 
 LABS_OWN = re.compile(r"alerts\.jsonl|\.locks/.*|(.*/)?(__pycache__/.*|[^/]*\.(lock|tmp))")
@@ -49,10 +49,6 @@ NUMBERED = """
         FROM numbered JOIN pg_constraint ON confrelid = attrelid AND attnum = ANY(confkey)
     )
 """
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_lab import code, declarations, disposable, faults, health, migrations
+from airflow_lab import carrying, code, declarations, disposable, faults, health, migrations
 from airflow_lab.docker import engine
 from airflow_lab.drills import cuts
 from airflow_lab.errors import LabError
 from airflow_lab.lab import Lab
+from airflow_lab.mirroring import mirror
 
 ASSET_DAGS = "timetable_type ~ 'AssetTriggered|PartitionedAsset'"
 # Everything else stays paused, so that no schedule starts a run in the middle of a scenario.
@@ -62,8 +63,8 @@ def copy_warehouse(origin: Lab, copy: Lab) -> None:
 
 def copy_files(origin: Lab, copy: Lab) -> list[str]:
     """Returns the links that were left behind."""
-    disposable.mirror(origin.home.source, copy.home.source)
-    disposable.mirror(origin.data, copy.data)
+    mirror(origin.home.source, copy.home.source)
+    mirror(origin.data, copy.data)
     outside = [
         path
         for path in copy.data.rglob("*")
@@ -97,7 +98,7 @@ class Checkpoint:
                       (SELECT coalesce(max(id), 0) FROM asset_event) AS event"""
         )
         saved = cls(lab, name, newest, {table: rows_of(lab, table) for table in STATEFUL_TABLES})
-        disposable.mirror(lab.data, saved.files)
+        mirror(lab.data, saved.files)
         return saved
 
     def restore(self) -> None:
@@ -118,7 +119,7 @@ class Checkpoint:
             jobs += [pool.submit(recreate_warehouse, lab, self.name)]  # type: ignore[arg-type]
             for table, rows in self.tables.items():
                 replace_rows(lab, table, rows)
-            disposable.mirror(self.files, lab.data)
+            mirror(self.files, lab.data)
             for job in jobs:
                 job.result()
         for logs in lab.home.logs.glob("dag_id=*"):
@@ -134,7 +135,7 @@ def copy_of(origin: Lab) -> Iterator[tuple[Lab, list[str]]]:
         # With the same key, encrypted variables can be copied as they are.
         key = origin.settings.values.get("AIRFLOW__CORE__FERNET_KEY", origin.identity.fernet_key)
         lab.configure({"AIRFLOW__CORE__FERNET_KEY": key, "LAB_RETRY_DELAY": "0"})
-        behind = disposable.carried_settings(origin.home, carry)[1] + copy_files(origin, lab)
+        behind = carrying.carried_settings(origin.home, carry)[1] + copy_files(origin, lab)
         lab.up()
         origin.reporter.waiting("Copying the warehouse")
         copy_warehouse(origin, lab)
@@ -145,8 +146,8 @@ def copy_of(origin: Lab) -> Iterator[tuple[Lab, list[str]]]:
         replace_rows(lab, "connection", rows_of(origin, "connection", "conn_id = ANY(%s::text[])", asked))
         others = origin.metadata.rows("SELECT conn_id FROM connection WHERE conn_id <> ALL(%s::text[])", asked)
         behind += [f"the connection {row['conn_id']}" for row in others]
-        if (origin.home.compose / disposable.OVERRIDE).exists() and disposable.OVERRIDE not in carry:
-            behind.append(f"{disposable.OVERRIDE}, but for its read-only mounts")
+        if (origin.home.compose / carrying.OVERRIDE).exists() and carrying.OVERRIDE not in carry:
+            behind.append(f"{carrying.OVERRIDE}, but for its read-only mounts")
         if origin.metadata.rows("SELECT 1 FROM variable UNION SELECT 1 FROM connection"):
             # A DAG file may read them while it is parsed.
             lab.compose.generated.touch()

@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 
+from airflow_lab.database import quoted
 from airflow_lab.errors import LabError
 from airflow_lab.seeding.synthetic import SHAPES
 
@@ -25,10 +26,6 @@ HEADER_WITHIN_LINES = 20
 CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 # NYC Open Data and spreadsheets write these. The file's month tells the two orders apart.
 ORDERS = (("%m/%d/%Y", "%m-%d-%Y", "%Y %b %d"), ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"))
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def is_parquet(path: Path) -> bool:
