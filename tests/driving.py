@@ -58,3 +58,14 @@ def returned(lab, dag_id, run_id):
         path = dag_path(dag_id, "dagRuns", run_id, "taskInstances", task["task_id"], "xcomEntries", "return_value")
         values.append(lab.api.call("GET", path, map_index=task["map_index"], deserialize=True)["value"])
     return values
+
+
+def tasks_at_once(lab):
+    """Runs 24 tasks of a second each, and counts how many ran together."""
+    (run,) = lab.trigger("spread").runs
+    assert {(task.state, task.tries) for task in run.tasks} == {("success", 1)}
+    overlaps = """
+        SELECT count(*) FROM task_instance a JOIN task_instance b USING (dag_id, run_id)
+        WHERE run_id = %s AND a.start_date BETWEEN b.start_date AND b.end_date GROUP BY a.id
+    """
+    return max(row["count"] for row in lab.metadata.rows(overlaps, [run.run_id]))

@@ -8,7 +8,7 @@ import pytest
 from airflow_lab import cluster
 from airflow_lab.docker import engine
 from airflow_lab.errors import LabError
-from driving import eventually, returned, run, start
+from driving import eventually, returned, run, start, tasks_at_once
 
 
 def services(make, ok=True):
@@ -100,13 +100,7 @@ def test_a_worker_has_eight_slots_for_work_and_keeps_one_when_idle(lab):
 
     for _ in range(2):
         eventually(lambda: slots() == 1)
-        (run,) = lab.trigger("spread").runs
-        assert {(task.state, task.tries) for task in run.tasks} == {("success", 1)}
-        at_once = """
-            SELECT count(*) FROM task_instance a JOIN task_instance b USING (dag_id, run_id)
-            WHERE run_id = %s AND a.start_date BETWEEN b.start_date AND b.end_date GROUP BY a.id
-        """
-        assert max(row["count"] for row in lab.metadata.rows(at_once, [run.run_id])) == 8
+        assert tasks_at_once(lab) == 8
 
 
 def test_three_workers_all_take_tasks_and_env_reaches_them_as_written(lab, make):

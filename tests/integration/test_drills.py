@@ -156,6 +156,17 @@ def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab
     assert loaded.stdout.splitlines()[-1].startswith("INCONCLUSIVE")
     assert "try DATE=" in loaded.stdout
 
+    declarations = lab.home.dags / "drills.toml"
+    declared = declarations.read_text()
+    declarations.write_text(declared.replace("carry = []", 'carry = ["my_own"]'))
+    try:
+        carried = lab.drill("uses_own_connection", only="rerun")
+    finally:
+        declarations.write_text(declared)
+    assert "the connection my_own" not in carried.not_carried
+    # It came along, and its host is now the copy's Postgres, which has a password of its own.
+    assert "password authentication failed" in carried.dags[0].trials[-1].note
+
 
 @pytest.mark.slow
 def test_every_other_bundled_dag_passes(lab, blank):

@@ -66,3 +66,18 @@ def test_a_retry_that_succeeds_raises_no_alert(lab, new_alerts):
         assert lab.trigger("green_daily", "2022-02-08")
     assert fault.fired
     assert new_alerts("green_daily") == []
+
+
+@pytest.mark.slow
+def test_the_webhook_gets_the_alert_and_its_refusal_loses_nothing(lab, make, new_alerts):
+    lab.configure({"LAB_ALERT_WEBHOOK": "http://source:8000/my-hook"})
+    try:
+        lab.up()
+        with lab.fail("alerting", "once"):
+            lab.trigger("alerting")
+        eventually(lambda: '"POST /my-hook' in make("logs", SERVICE="source").stdout)
+        assert len(new_alerts("alerting")) == 1
+        assert "my-hook" not in make("logs", DAG="alerting").stdout
+    finally:
+        lab.configure({"LAB_ALERT_WEBHOOK": ""})
+        lab.up()

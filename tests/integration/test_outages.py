@@ -2,10 +2,10 @@
 
 import pytest
 
-from airflow_lab import cluster, health
+from airflow_lab import cluster, faults, health
 from airflow_lab.docker import engine
 from airflow_lab.runs import launch
-from driving import eventually
+from driving import eventually, tasks_at_once
 
 pytestmark = pytest.mark.slow
 
@@ -32,9 +32,22 @@ def test_a_worker_killed_on_the_last_try_raises_exactly_one_alert(lab, new_alert
     assert [alert["run"] for alert in new_alerts("alerting")] == [run_id, later]
 
 
-def test_after_redis_restarts_the_worker_takes_tasks_again(lab):
+def test_after_redis_restarts_the_worker_takes_as_many_tasks_as_before(lab):
     engine.docker("restart", "--time=0", cluster.select(lab, "redis")[0].id)
     assert lab.trigger("echo").task("report").tries == 1
+    assert tasks_at_once(lab) == 8
+
+
+def test_a_task_that_outlasts_a_restart_of_redis_takes_only_its_own_slot(lab, make):
+    held = faults.arm(lab.home, [faults.Fault("echo", "report", "hold")])
+    run_id = launch.create(lab, "echo", None, {}, drain=True)
+    eventually(lambda: held.fired)
+    engine.docker("restart", "--time=0", cluster.select(lab, "redis")[0].id)
+    other = launch.create(lab, "alerting", None, {}, drain=True)
+    eventually(lambda: lab.metadata.rows("SELECT 1 FROM dag_run WHERE run_id = %s AND state = 'success'", [other]))
+    assert tasks_at_once(lab) == 7
+    held.release()
+    assert lab.wait("echo", [run_id]).task("report").tries == 1
 
 
 def test_status_names_a_worker_that_is_up_but_frozen_and_up_restarts_it(lab, make):

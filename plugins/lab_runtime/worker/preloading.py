@@ -1,0 +1,33 @@
+"""Loads libraries in each Celery worker before it forks, so that no task has to.
+
+Nothing that a DAG imports from dags/ or plugins/ is preloaded: it would go stale when it is edited.
+"""
+
+import importlib
+
+from airflow.sdk.listener import get_listener_manager
+
+LIBRARIES = (
+    "airflow.sdk.execution_time.task_runner",
+    "airflow.sdk.execution_time.supervisor",
+    "airflow.dag_processing.dagbag",
+    "airflow.providers.standard.decorators.python",
+    "airflow.sdk.definitions.asset.metadata",
+    "airflow.sdk.definitions.connection",
+    "airflow.sdk.definitions.decorators",
+    "airflow.sdk.definitions.retry_policy",
+    "airflow.sdk.definitions.timetables.interval",
+    "airflow.sdk.definitions.timetables.trigger",
+    "airflow.sdk.execution_time.cache",
+    "cffi.cparser",
+    "duckdb",
+    "filelock",
+    "httpx",
+    "psycopg2.extras",
+    "psycopg2.sql",
+)
+
+for library in LIBRARIES:
+    importlib.import_module(library)
+# Otherwise every task searches plugins/ again. The lab restarts the workers when a plugin changes.
+get_listener_manager()
