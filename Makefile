@@ -26,5 +26,8 @@ heal: ; @$(RUN) ## Disarm every fault and bring every service back
 drill: ; @$(RUN) ## Crash a DAG on a copy of the lab and compare its data [DAG=] [DATE=] [ONLY=]
 debug: ; @$(RUN) ## One process, with breakpoints: DAG= DATE= [TASK=]
 test: ; @$(TEST) ## Run the tests, on a disposable lab
+# Otherwise the folder of this name would make a slip of the finger pass.
+tests: test
 
 -include .lab/tool.mk scripts/contributing.mk
+.PHONY: $(shell sed -n 's/^\([a-z-]*\): .*/\1/p' $(MAKEFILE_LIST))

@@ -9,4 +9,3 @@ OPTIONS := $(foreach name,$(GIVEN),"--$(name)=$$make_$(name)")
 TOOL = airflow-lab
 RUN = $(TOOL) $@ $(OPTIONS)
 TEST = $(RUN)
-.PHONY: $(MAKECMDGOALS) help
