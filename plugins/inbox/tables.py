@@ -26,6 +26,10 @@ class Table:
     replace: bool
     may_create: bool
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.schema}.{self.name}"
+
     def sql(self, name: str) -> Composed:
         return SQL((Path(__file__).parent / "sql" / f"{name}.sql").read_text()).format(
             schema=Identifier(self.schema),
@@ -37,12 +41,9 @@ class Table:
 
     def load(self, db: connection, staged: Staged, file_name: str) -> int | None:
         """The number of rows loaded, or None when the table has had this content already."""
-        entry = {"table": f"{self.schema}.{self.name}", "digest": staged.digest(), "file": file_name}
+        entry = {"table": self.full_name, "digest": staged.digest(), "file": file_name}
         with db, db.cursor() as tx:
-            tx.execute("SELECT pg_advisory_xact_lock(hashtext(%(table)s))", entry)
-            if self._create_if_missing(tx) or self.replace:
-                # What was loaded into a table that is gone, or is being replaced, may be loaded again.
-                tx.execute(self.sql("empty"), entry)
+            self._prepare(tx, empty=self.replace)
             tx.execute(self.sql("record"), entry)
             if not tx.rowcount:
                 return None
@@ -61,13 +62,21 @@ class Table:
                 ) from None
             return tx.rowcount
 
+    def ensure(self, db: connection) -> None:
+        with db, db.cursor() as tx:
+            self._prepare(tx, empty=False)
+
+    def _prepare(self, tx: cursor, *, empty: bool) -> None:
+        tx.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self.full_name])
+        if self._create_if_missing(tx) or empty:
+            # What was loaded into a table that is gone, or is being replaced, may be loaded again.
+            tx.execute(self.sql("empty"), {"table": self.full_name})
+
     def _create_if_missing(self, tx: cursor) -> bool:
         tx.execute("SELECT FROM pg_tables WHERE schemaname = %s AND tablename = %s", [self.schema, self.name])
         if tx.rowcount:
             return False
         if not self.may_create:
-            raise WrongTable(
-                f"The table {self.schema}.{self.name} does not exist. Create it, or set create_table=True."
-            )
+            raise WrongTable(f"The table {self.full_name} does not exist. Create it, or set create_table=True.")
         tx.execute(self.sql("create"))
         return True

@@ -40,7 +40,10 @@ class LoadFilesOperator(BaseOperator):
                         self.load(db, folder, file)
                 except BadFile as error:
                     reason = str(error)
-                    self.log.warning("Setting %s aside: %s", file["name"], reason)
+                    self.log.warning("Setting %s aside in data/rejected/: %s", file["name"], reason)
+                    if self.table.may_create:
+                        # The tasks that follow may rely on it, even when no file so far was good.
+                        self.table.ensure(db)
                 except WrongTable as error:
                     raise AirflowFailException(str(error)) from None
                 results.append({"file": file, "reason": reason})

@@ -44,5 +44,5 @@ class InboxSensor(BaseOperator):
 
     def execute_complete(self, context: Any, event: list[Found]) -> list[Found]:
         if not event:
-            raise AirflowSkipException(f"No {self.pattern} file was ready in {self.folder} in time.")
+            raise AirflowSkipException(f"No {self.pattern} file was ready in data/{self.folder} in time.")
         return event
