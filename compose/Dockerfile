@@ -1,5 +1,5 @@
 # Kept within what Docker Engine 20.10 builds without BuildKit: no RUN --mount, no heredocs.
-# `make up` assembles the build context (scripts/airflow_lab/images.py) and tags each stage by its inputs.
+# `make up` assembles the build context (scripts/airflow_lab/docker/images.py) and tags each stage by its inputs.
 ARG BASE=debian:trixie-slim
 
 # Everything that is locked. Postgres, Redis and the source run this stage as it is.

@@ -1,9 +1,9 @@
 """`make debug` runs this in a worker: one process, on a throwaway copy of the metadata database."""
 
 import json
+import logging
 import os
 import sys
-import warnings
 from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
@@ -12,13 +12,29 @@ from typing import Any
 from lab_runtime import garbage
 from lab_runtime.paths import DAGS
 
+CHATTER = ("::", "[DAG TEST] running", "[DAG TEST] end", "[DAG TEST] Marking", "Pushing xcom", "Cadwyn")
+
 
 def use_database(name: str) -> None:
     """Before Airflow is imported, which connects."""
     setting = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
     os.environ[setting] = f"{os.environ[setting].rpartition('/')[0]}/{name}"
-    os.environ["AIRFLOW__LOGGING__NAMESPACE_LEVELS"] = "airflow=WARNING airflow.task=INFO httpx=WARNING httpx2=WARNING"
     Path(f"/tmp/{name}.pid").write_text(str(os.getpid()))
+
+
+def log_only_the_tasks() -> None:
+    os.environ["AIRFLOW__LOGGING__NAMESPACE_LEVELS"] = "airflow=WARNING airflow.task=INFO httpx=WARNING httpx2=WARNING"
+    os.environ["AIRFLOW__LOGGING__LOG_FORMAT"] = "%(message)s"
+    import airflow  # noqa: F401 (it sets up the logging)
+    import structlog
+
+    def drop_chatter(_logger: Any, _level: str, record: Any) -> Any:
+        if str(record["event"]).startswith(CHATTER):
+            raise structlog.DropEvent
+        return record
+
+    structlog.get_config()["processors"].insert(0, drop_chatter)
+    logging.getLogger("airflow.sdk.definitions.dag").addFilter(lambda record: not str(record.msg).startswith(CHATTER))
 
 
 def load(request: dict[str, Any], failed: list[str]) -> Any:
@@ -48,9 +64,7 @@ def run_one_task(dag: Any, task: str, date: datetime | None, conf: dict[str, Any
     from airflow.models import DagRun
 
     runs = DagRun.find(dag_id=dag.dag_id, logical_date=date) if date else []
-    if not runs:
-        if dag.get_task(task).upstream_task_ids:
-            print("The lab has no run for this date, so the upstream tasks have left no XComs.")
+    if not (had_run := bool(runs)):
         runs = [dag.test(logical_date=date, run_conf=conf, mark_success_pattern=".*")]
     arguments = Namespace(
         dag_id=dag.dag_id,
@@ -63,14 +77,15 @@ def run_one_task(dag: Any, task: str, date: datetime | None, conf: dict[str, Any
         bundle_name=None,
     )
     task_test(arguments, dag=dag)
+    if not had_run and dag.get_task(task).upstream_task_ids:
+        print("The lab has no run for this date, so the task got no XComs from upstream. `make trigger` makes one.")
 
 
 def main() -> None:
     garbage.while_starting()
-    # About Airflow's own code.
-    warnings.filterwarnings("ignore", "Cadwyn")
     request = json.loads(sys.argv[1])
     use_database(request["database"])
+    log_only_the_tasks()
     failed: list[str] = []
     dag = load(request, failed)
     date = request["date"] and datetime.fromisoformat(request["date"])

@@ -1,6 +1,7 @@
 """Makes the running lab see the code that is on disk now."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -170,9 +171,17 @@ def current_dag(site: Site, containers: list[engine.Container], dag_id: str) -> 
     ]
     if suspects:
         raise BrokenDag("\n".join(map(describe_import_error, suspects)))
-    hint = "\n".join(map(describe_import_error, broken)) or "`make doctor` names files that Airflow skips."
+    names = ", ".join(f"dags/{error['filename']}" for error in broken)
+    hint = (
+        f"`make doctor` shows why {names} did not import."
+        if broken
+        else "`make doctor` names files that Airflow skips."
+    )
     raise LabError(f"{unknown('DAG', dag_id, known)} {hint}")
 
 
 def describe_import_error(error: Row) -> str:
-    return f"dags/{error['filename']} does not import:\n{error['stacktrace'].replace('/opt/airflow/', '').rstrip()}"
+    trace = re.sub(r'(?m)^  File "<frozen .*\n', "", error["stacktrace"]).replace("/opt/airflow/", "").rstrip()
+    if "ModuleNotFoundError" in trace:
+        trace += "\nIf that is a package or a provider, add it to compose/requirements.txt and run `make up`."
+    return f"dags/{error['filename']} does not import:\n{trace}"

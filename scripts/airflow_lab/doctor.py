@@ -18,6 +18,8 @@ HABITS = {
     r"\bdays_ago\(": 'Replace `days_ago(n)` with a fixed date, or `pendulum.today("UTC").add(days=-n)`.',
     r"\bprovide_context\s*=": "Leave out `provide_context`: the context is always passed.",
     r"\bexecution_date\b": "`execution_date` is gone in Airflow 3. Use `logical_date`.",
+    r"\bimport\b.*\bPostgresOperator\b": "`PostgresOperator` is gone. Use `SQLExecuteQueryOperator`, with `conn_id`, "
+    "from `airflow.providers.common.sql.operators.sql`.",
 }
 TASK_POOLS = """
     SELECT DISTINCT d.dag_id, task ->> 'task_id' AS task,
@@ -47,17 +49,17 @@ def python_files(home: Home) -> dict[Path, str]:
 def airflow_2_habits(home: Home) -> Iterator[str]:
     ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--preview", "--select=AIR3"]
     result = subprocess.run([*ruff, "--output-format=json", home.dags, home.plugins], capture_output=True, timeout=120)
-    found: dict[tuple[Path, int], str] = {}
+    found: set[tuple[Path, int, str]] = set()
     for item in json.loads(result.stdout or "[]"):
         fix = (item.get("fix") or {}).get("message") or ""
-        place = (Path(item["filename"]), item["location"]["row"])
-        found[place] = f"{found.get(place, '')} {item['message'].rstrip('.')}. {fix}".strip()
+        # Ruff calls a name "removed" and, in the same breath, says that it still works.
+        message = re.sub(r"is removed in Airflow 3.0; It still works.*", "is deprecated", item["message"])
+        found.add((Path(item["filename"]), item["location"]["row"], f"{message.rstrip('.')}. {fix}".strip()))
     for path, text in python_files(home).items():
         for number, line in enumerate(text.splitlines(), 1):
-            for pattern, advice in HABITS.items():
-                if re.search(pattern, line.partition("#")[0]):
-                    found[path, number] = f"{found.get((path, number), '')} {advice}".strip()
-    for (path, number), advice in sorted(found.items()):
+            statement = line.partition("#")[0]
+            found |= {(path, number, advice) for pattern, advice in HABITS.items() if re.search(pattern, statement)}
+    for path, number, advice in sorted(found):
         yield f"{path.relative_to(home.root)}:{number}: {advice}"
 
 

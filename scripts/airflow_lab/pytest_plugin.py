@@ -1,12 +1,17 @@
 """The `lab` fixture. pytest loads this module in every run, so it imports the lab only when a test asks for it."""
 
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from airflow_lab.errors import LabError
+
 if TYPE_CHECKING:
     from airflow_lab.testing import DisposableLab
+
+PACKAGE = Path(__file__).parent
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,7 +27,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def lab(pytestconfig: pytest.Config) -> Iterator["DisposableLab"]:
     """A disposable cluster with this project's DAGs, shared by the whole test run."""
     from airflow_lab import testing
-    from airflow_lab.errors import LabError
 
     try:
         with testing.running(pytestconfig.rootpath, keep=pytestconfig.getoption("keep_lab")) as started:
@@ -34,7 +38,12 @@ def lab(pytestconfig: pytest.Config) -> Iterator["DisposableLab"]:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    if call.excinfo and isinstance(call.excinfo.value, LabError):
+        # The message says all; the lab's own frames would bury it.
+        call.excinfo.traceback = call.excinfo.traceback.filter(lambda entry: PACKAGE not in Path(entry.path).parents)
     report = yield
     used = (getattr(item, "funcargs", None) or {}).get("lab")
     if used and hasattr(used, "take_failed_logs"):

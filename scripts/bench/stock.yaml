@@ -21,7 +21,7 @@ x-airflow: &airflow
     AIRFLOW__CELERY__RESULT_BACKEND: db+postgresql+psycopg2://airflow:${PASSWORD}@postgres/airflow
     AIRFLOW__CELERY__BROKER_URL: redis://redis:6379/0
     AIRFLOW__SCHEDULER__ENABLE_HEALTH_CHECK: "true"
-    AIRFLOW_CONN_WAREHOUSE: postgres://airflow:${PASSWORD}@postgres:5432/warehouse
+    AIRFLOW_CONN_WAREHOUSE: postgresql://airflow:${PASSWORD}@postgres:5432/warehouse
     LAB_DATA_DIR: /opt/airflow/data
     TAXI_SOURCE_URL: http://source:8000
   entrypoint: [sh, -c, 'airflow db check && exec airflow "$$@"', airflow]

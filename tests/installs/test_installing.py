@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 # As on a machine without this checkout.
 ELSEWHERE = {"PATH": ":".join(part for part in USER_ENVIRONMENT["PATH"].split(":") if not part.startswith(str(ROOT)))}
-FAULTY, REPAIRED = re.findall(r"```python\n(.*?)```", (ROOT / "docs/drills.md").read_text(), re.DOTALL)[:2]
+FAULTY, REPAIR = re.findall(r"```python\n(.*?)```", (ROOT / "docs/drills.md").read_text(), re.DOTALL)[:2]
+REPAIRED = re.sub(r'(?m)^( +)(?=sql.execute\("INSERT)', lambda found: f"{found[1]}{REPAIR}{found[1]}", FAULTY)
 TESTS = """
 def test_passes(lab):
     assert lab.trigger("daily_sales", "2024-01-15")
@@ -92,7 +93,9 @@ def test_the_wheel_makes_an_empty_lab_that_catches_and_then_passes_a_users_dag(w
     assert "forced by airflow-lab" in first
     (folder / "tests/test_mine.py").write_text("def test_kept(lab):\n    assert lab.sql('TABLE sales')\n")
     make("test", ARGS="--keep-lab")
-    assert 'relation "sales" does not exist' in make("test", ok=False).stdout
+    report = make("test", ok=False).stdout
+    assert 'relation "sales" does not exist' in report
+    assert "database.py" not in report
 
 
 def test_an_install_from_a_git_url_runs_make_demo(workspace, repository):

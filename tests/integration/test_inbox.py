@@ -89,9 +89,18 @@ def test_waiting_holds_no_slot_and_a_file_being_written_is_taken_only_when_whole
     assert booked(lab) == ["a", "b"]
 
 
-def test_it_skips_when_nothing_arrives_in_time(lab, drop):
-    outcome = lab.trigger("partner_bookings", conf={"wait_seconds": 1})
-    assert {task.state for task in outcome.runs[0].tasks} == {"skipped"}
+def test_it_skips_when_nothing_arrives_in_time_and_says_where_it_looked(lab, make, drop):
+    said = make("trigger", DAG="partner_bookings", CONF='{"wait_seconds": 1}').stdout
+    assert "wait_for_files skipped: No *.csv file was ready in data/inbox/partner_bookings" in said
+    assert "5 task(s) skipped" in said
+
+
+def test_a_bad_first_file_is_set_aside_and_named_although_the_table_did_not_exist(lab, make, drop):
+    lab.sql("DROP TABLE IF EXISTS zone_fees")
+    path = drop("first.csv", "zone,fee\n1,free\n", folder="inbox/zone_fees")
+    assert "Setting first.csv aside in data/rejected/: line 2" in make("trigger", DAG="zone_fees").stdout
+    assert not path.exists()
+    assert lab.sql("TABLE zone_fees") == []
 
 
 def test_under_replace_the_newest_file_wins_even_with_earlier_content(lab, drop):

@@ -22,6 +22,14 @@ def fake_docker(folder, script):
     return str(folder)
 
 
+def test_a_mistyped_target_fails_and_a_folder_does_not_stand_in_for_one(home):
+    (home.state / "tool.mk").write_text("TOOL = echo\n")
+    (home.root / "logs").mkdir()
+    environment = os.environ | {"MAKEFLAGS": "", "MAKELEVEL": "0"}
+    assert subprocess.run(["make", "chek"], cwd=home.root, env=environment, capture_output=True).returncode == 2
+    assert subprocess.check_output(["make", "logs"], cwd=home.root, env=environment) == b"logs\n"
+
+
 def test_make_passes_its_command_line_untouched_and_nothing_from_the_environment(home):
     (home.root / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
     (home.state / "tool.mk").write_text(f"TOOL = {sys.executable} echo.py\n")
@@ -107,10 +115,12 @@ def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_p
         "    PythonOperator(task_id='t', python_callable=print,\n"
         "        provide_context=True,\n"
         "        op_args=['{{ execution_date }}'])\n"
+        "from airflow.providers.postgres.operators.postgres import PostgresOperator\n"
     )
     (home.dags / "silent.py").write_text("from factory import build\nbuild()\n")
     said = run(home, "doctor", PATH=str(tmp_path)).stdout
     for advice in ("`schedule`", "pendulum.today", "airflow.providers.standard", "Leave out `provide_context`"):
         assert advice in said
     assert "old.py:7: `execution_date` is gone in Airflow 3. Use `logical_date`" in said
+    assert "old.py:8: `PostgresOperator` is gone. Use `SQLExecuteQueryOperator`" in said
     assert "dags/silent.py is skipped" in said

@@ -25,7 +25,7 @@ def fail(
     """Arm a fault for a task's next tries."""
     with open_lab() as lab:
         lab.fail(dag, task, how, when, times)
-    show(f"Armed: {dag}.{task} will {how} {when} its work, {times} time(s). Now run it; `make heal` disarms.")
+    show(f"Armed: {how} {when} the work of {dag}.{task}, {times} time(s). Now run it; `make heal` disarms.")
 
 
 def kill(service: Annotated[str, Option(help="Any service: worker, worker-2, scheduler, postgres...")]) -> None:
@@ -63,7 +63,7 @@ def show_failure(trial: "Trial") -> None:
     show(f"  Likely cause: {trial.cause}\n  Repeat: {trial.repeat}")
 
 
-def show_dag(dag: "DagReport") -> None:
+def show_dag(dag: "DagReport", summary: str) -> None:
     show(f"\n{dag.dag}, {dag.date}")
     rows = [
         [
@@ -83,7 +83,7 @@ def show_dag(dag: "DagReport") -> None:
     for trial in dag.trials:
         if trial.verdict == "FAIL":
             show_failure(trial)
-        elif trial.verdict == "INCONCLUSIVE":
+        elif trial.verdict == "INCONCLUSIVE" and trial.note not in summary:
             show(f"\n{trial.note}")
 
 
@@ -103,7 +103,7 @@ def drill(
         show_json(report.as_json())
     else:
         for one in report.dags:
-            show_dag(one)
+            show_dag(one, report.summary)
         show()
         show_names("Not carried into the copy (see `carry` in dags/drills.toml)", report.not_carried)
         show(f"JSON, JUnit XML and task logs: {report.folder.relative_to(lab.home.root)}")

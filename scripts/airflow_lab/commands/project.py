@@ -25,7 +25,7 @@ def init(
     for note in notes:
         show(note)
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    show(f"Wrote {len(written)} files. Next: {enter}make {'up' if empty else 'demo'}")
+    show(f"Wrote {len(written)} files. Next: {enter}make {'up' if empty else 'demo'}\n`make help` lists the commands.")
 
 
 def doctor(format: options.Formatted = Format.text) -> None:

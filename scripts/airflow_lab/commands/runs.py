@@ -1,5 +1,7 @@
 """trigger, backfill and clear."""
 
+import re
+import textwrap
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,19 +25,32 @@ SHOWN_ERRORS = 5
 
 
 def run_and_report(action: Callable[["Lab"], "Outcome"], format: Format) -> None:
-    started = time.monotonic()
+    started = time.time()
     with open_lab() as lab:
         outcome = action(lab)
     if format is Format.json:
         show_json({"ok": bool(outcome), "runs": [asdict(run) for run in outcome.runs]})
     else:
         show_failures(lab, [run for run in outcome.runs if not run.ok])
+        if len(outcome.runs) == 1 and outcome:
+            show_remarks(lab, outcome.runs[0], started)
         succeeded = sum(run.ok for run in outcome.runs)
         skipped = sum(task.state == "skipped" for run in outcome.runs for task in run.tasks)
         notes = f", {skipped} task(s) skipped" * bool(skipped)
-        show(f"{succeeded} of {len(outcome.runs)} runs succeeded in {time.monotonic() - started:.1f} s{notes}.")
+        show(f"{succeeded} of {len(outcome.runs)} runs succeeded in {time.time() - started:.1f} s{notes}.")
     if not outcome:
         raise typer.Exit(1)
+
+
+def show_remarks(lab: "Lab", run: "Run", since: float) -> None:
+    from airflow_lab.runs import task_logs
+
+    logs = [path for path in task_logs.files(lab.home, run.dag_id, run.run_id) if path.stat().st_mtime >= since]
+    remarks = task_logs.remarks(logs)
+    for remark in remarks[:SHOWN_ERRORS]:
+        show(textwrap.shorten(remark, 300))
+    if len(remarks) > SHOWN_ERRORS:
+        show(f"And {len(remarks) - SHOWN_ERRORS} more: make logs DAG={run.dag_id}")
 
 
 def show_failures(lab: "Lab", failed: list["Run"]) -> None:
@@ -46,6 +61,8 @@ def show_failures(lab: "Lab", failed: list["Run"]) -> None:
         name = dates.show(first.logical_date) if first.logical_date else first.run_id
         show(f"FAILED {first.dag_id} {name}" + f" and {len(others)} more" * bool(others))
         show("\n".join(f"  {line}" for line in error.splitlines()))
+        if first.logical_date is None and re.search(r"'(ds|ds_nodash|ts|logical_date|data_interval_\w+)'", error):
+            show("  This run has no logical date. Add DATE=.")
         show(f"  {lab.url}/dags/{first.dag_id}/runs/{first.run_id}")
 
 

@@ -1,6 +1,7 @@
 """status."""
 
 import json
+import textwrap
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import asdict
@@ -77,7 +78,8 @@ def status(format: options.Formatted = Format.text) -> None:
     else:
         show_rows(states)
         for alert in report["alerts"]:
-            alert["error"] = alert["error"].split("\n")[0][:200]
+            alert["error"] = textwrap.shorten(alert["error"], 200)
+            del alert["run"]
         for name, title in TITLES.items():
             if report[name]:
                 show(f"\n{title}")

@@ -49,7 +49,10 @@ class LiveReporter(PlainReporter):
     def waiting(self, message: str) -> None:
         from rich.text import Text
 
-        self._status.update(Text(tame(message)))
+        text = Text(tame(message))
+        # One line, beside the spinner.
+        text.truncate(self._status.console.width - 2, overflow="ellipsis")
+        self._status.update(text)
         self._status.start()
 
     def close(self) -> None:

@@ -110,7 +110,7 @@ class Compose:
             return digest(*(path.read_bytes() for path in sorted((self.home.compose / folder).glob("*.*"))))
 
         password = quote(settings.warehouse_password, safe="")
-        shared = {"AIRFLOW_CONN_WAREHOUSE": f"postgres://warehouse:{password}@postgres:5432/warehouse"}
+        shared = {"AIRFLOW_CONN_WAREHOUSE": f"postgresql://warehouse:{password}@postgres:5432/warehouse"}
         # The labels make Compose replace a container when the files that configure it have changed.
         services: dict[str, Any] = {
             name: {"environment": shared | settings.for_airflow, "labels": {"airflow-lab.config": contents("airflow")}}

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow_lab import dates
+from airflow_lab.database import Row
 from airflow_lab.declarations import FILE, Declaration
 from airflow_lab.drills import cuts, planning
 from airflow_lab.drills.comparison import Checker
@@ -108,10 +109,8 @@ class Judge:
         self.report.changed = [difference.name for difference in changes]
         self.wrote_data = any(difference.has_data for difference in changes)
         if not changes and not checker.unsteady:
-            raise CannotTell(
-                f"The run for {self.report.date} changed nothing in the warehouse or under data/. Either it writes "
-                f"elsewhere, or that date is loaded already{self.suggest_date()}."
-            )
+            why = self.why_nothing_changed(scenarios.clean_tries)
+            raise CannotTell(f"The run for {self.report.date} changed nothing in the warehouse or under data/. {why}")
         return scenarios, Reference(first, checker, [self.tick])
 
     def second_clean_run(self, first: Snapshot) -> Checker:
@@ -125,12 +124,15 @@ class Judge:
         checker.learn(first, self.clean([self.tick], "clean run 3"))
         return checker
 
-    def suggest_date(self) -> str:
+    def why_nothing_changed(self, tries: list[Row]) -> str:
+        if skipped := [task["task_id"] for task in tries if task["state"] == "skipped"]:
+            return f"{skipped[0]} skipped. If it waits for a file, declare one under `files` in {FILE}."
+        why = "Either it writes elsewhere, or that date is loaded already"
         try:
             other = planning.never_run(self.origin, self.work.dag, self.tick)
         except LabError:
-            return ""
-        return f": try DATE={ticks.label(self.work.dag, other.logical_date)}"
+            return f"{why}."
+        return f"{why}: try DATE={ticks.label(self.work.dag, other.logical_date)}."
 
     def note_unsteady(self, checker: Checker) -> None:
         if checker.unsteady:

@@ -8,6 +8,8 @@ from typing import Any
 
 from airflow_lab.home import Home
 
+MOST_SKIMMED_BYTES = 1_000_000
+
 
 def files(home: Home, dag_id: str, run_id: str, task_id: str | None = None) -> list[Path]:
     """Every try's log, oldest first."""
@@ -57,6 +59,17 @@ def error(path: Path | None) -> str:
             return "\n".join([text, *output[-12:]])
     complaints = [str(record["event"]).strip() for record in logged if record.get("level") in ("error", "critical")]
     return "\n".join(complaints[-3:]) or "The task left no error: its process or its worker was killed."
+
+
+def remarks(paths: list[Path]) -> list[str]:
+    """What a green run would otherwise hide: why a task skipped, its warnings, and failures that were forced."""
+    found = []
+    for record in (record for path in paths if path.stat().st_size < MOST_SKIMMED_BYTES for record in records(path)):
+        if record.get("event") == "Skipping task." and record.get("reason"):
+            found.append(f"{record.get('task_id')} skipped: {record['reason']}")
+        elif record.get("level") in ("warning", "error") and str(record.get("logger")).startswith("airflow.task"):
+            found.append(f"{record.get('task_id')}: {record.get('event')}")
+    return list(dict.fromkeys(found))
 
 
 def render(path: Path) -> str:
