@@ -6,7 +6,7 @@ x-service: &service
   image: ${AIRFLOW_LAB_CORE_IMAGE}
   # The scheduler and the triggerer exit when Postgres restarts.
   restart: unless-stopped
-  security_opt: ["no-new-privileges:true"]
+  security_opt: ["no-new-privileges"]
   logging:
     driver: json-file
     options: {max-size: 5m, max-file: "2"}

@@ -39,7 +39,8 @@ def copy_code(origin: Home, home: Home) -> None:
         (home.compose / OVERRIDE).write_text(yaml.safe_dump(carried_override(origin, whole=OVERRIDE in carry)))
     ours = {line.key: line.value or "" for line in settings.lines(home) if line.key and line.key in OWN}
     # Away from the usual ports, which the user's own lab may want while this one runs.
-    ports = {name: str(settings.free_port(20000 + secrets.randbelow(10000))) for name in settings.USUAL_PORTS}
+    first = settings.free_port(20000 + secrets.randbelow(10000))
+    ports = {"LAB_PORT": str(first), "LAB_WAREHOUSE_PORT": str(settings.free_port(first + 1))}
     home.env_file.unlink(missing_ok=True)
     settings.update(home, ports | ours | carried_settings(origin, carry)[0])
 

@@ -64,7 +64,8 @@ def running(project: Path, *, keep: bool = False) -> Iterator[DisposableLab]:
             [str(path) for path in compose.files],
             compose.project,
             docker_setup=["up --detach --remove-orphans"],
-            docker_cleanup=[] if keep else ["down --volumes --remove-orphans --timeout 1"],
+            # The disposable lab removes itself, also when the set-up has failed.
+            docker_cleanup=[],
         ):
             cluster.record_started(lab)
             lab.up()

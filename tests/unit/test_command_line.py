@@ -124,3 +124,13 @@ def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_p
     assert "old.py:7: `execution_date` is gone in Airflow 3. Use `logical_date`" in said
     assert "old.py:8: `PostgresOperator` is gone. Use `SQLExecuteQueryOperator`" in said
     assert "dags/silent.py is skipped" in said
+
+
+def test_reset_removes_the_volume_although_docker_will_not_remove_the_network(home, tmp_path):
+    script = f"""case "$1 $2" in
+        "network rm") echo has active endpoints >&2; exit 1;;
+        "network ls"|"volume ls") echo one;;
+        "volume rm") echo "$3" > {tmp_path}/removed;;
+    esac"""
+    assert run(home, "reset", "--yes", PATH=fake_docker(tmp_path, script)).returncode == 0
+    assert (tmp_path / "removed").read_text() == "one\n"

@@ -131,6 +131,7 @@ def remove_project(project: str) -> None:
     if ids := docker("ps", "--all", "--quiet", *of_project(project)).split():
         docker("rm", "--force", "--volumes", *ids)
     if networks := docker("network", "ls", "--quiet", *of_project(project)).split():
-        docker("network", "rm", *networks)
+        # The engine can miscount an empty network's endpoints, and then keeps it until its own restart.
+        run("network", "rm", *networks)
     if names := volumes(project):
         docker("volume", "rm", *names)
