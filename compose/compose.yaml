@@ -31,6 +31,8 @@ x-airflow: &airflow
     LAB_DATA_DIR: /opt/airflow/data
     # Each thread would otherwise keep a heap of its own.
     MALLOC_ARENA_MAX: "2"
+    # Each service would otherwise open all 600 of pytz's files as it starts.
+    PYTZ_SKIPEXISTSCHECK: "1"
     # The user's id has no entry in the image's /etc/passwd.
     HOME: /tmp
     USER: airflow

@@ -5,6 +5,8 @@ Nothing that a DAG imports from dags/ or plugins/ is preloaded: it would go stal
 
 import importlib
 
+import duckdb
+from airflow.sdk.api.client import Client
 from airflow.sdk.listener import get_listener_manager
 
 LIBRARIES = (
@@ -20,7 +22,6 @@ LIBRARIES = (
     "airflow.sdk.definitions.timetables.trigger",
     "airflow.sdk.execution_time.cache",
     "cffi.cparser",
-    "duckdb",
     "filelock",
     "httpx",
     "psycopg2.extras",
@@ -31,3 +32,8 @@ for library in LIBRARIES:
     importlib.import_module(library)
 # Otherwise every task searches plugins/ again. The lab restarts the workers when a plugin changes.
 get_listener_manager()
+# The first client loads the certificates, for all later ones. Otherwise every new slot would.
+Client(base_url="http://api-server", token="").close()
+# DuckDB sets much up on first use. With one thread it starts none, which keeps forking safe.
+with duckdb.connect(config={"threads": 1}) as db:
+    db.execute("SELECT sum(number) FROM range(10) AS numbers (number) WHERE number > ?", [1]).fetchall()
