@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from pathlib import Path
+from types import TracebackType
 from typing import TYPE_CHECKING
 
 import pytest
@@ -37,13 +38,19 @@ def lab(pytestconfig: pytest.Config) -> Iterator["DisposableLab"]:
     pytest.fail(f"The lab could not start. {problem}", pytrace=False)
 
 
+def end_at_the_callers_line(step: TracebackType) -> None:
+    """A LabError's message says all, and the lab's own frames would bury it."""
+    while step.tb_next and PACKAGE not in Path(step.tb_next.tb_frame.f_code.co_filename).parents:
+        step = step.tb_next
+    step.tb_next = None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     if call.excinfo and isinstance(call.excinfo.value, LabError):
-        # The message says all; the lab's own frames would bury it.
-        call.excinfo.traceback = call.excinfo.traceback.filter(lambda entry: PACKAGE not in Path(entry.path).parents)
+        end_at_the_callers_line(call.excinfo.tb)
     report = yield
     used = (getattr(item, "funcargs", None) or {}).get("lab")
     if used and hasattr(used, "take_failed_logs"):

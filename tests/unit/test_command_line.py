@@ -134,3 +134,11 @@ def test_reset_removes_the_volume_although_docker_will_not_remove_the_network(ho
     esac"""
     assert run(home, "reset", "--yes", PATH=fake_docker(tmp_path, script)).returncode == 0
     assert (tmp_path / "removed").read_text() == "one\n"
+
+
+def test_under_pytest_a_lab_error_shows_the_users_line_and_not_the_labs_source(tmp_path):
+    (tmp_path / "test_mine.py").write_text("from airflow_lab import dates\ndef test_it():\n    dates.parse('soon')\n")
+    report = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "'soon' is not a date" in report
+    assert "test_mine.py:3" in report
+    assert "dates.py" not in report
