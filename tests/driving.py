@@ -60,12 +60,10 @@ def returned(lab, dag_id, run_id):
     return values
 
 
-def tasks_at_once(lab):
-    """Runs 24 tasks of a second each, and counts how many ran together."""
-    (run,) = lab.trigger("spread").runs
+def tasks_at_once(lab, dag_id="spread"):
+    """Runs a DAG, in which every task must succeed at its first try, and counts how many ran together."""
+    (run,) = lab.trigger(dag_id).runs
+    assert run.ok
     assert {(task.state, task.tries) for task in run.tasks} == {("success", 1)}
-    overlaps = """
-        SELECT count(*) FROM task_instance a JOIN task_instance b USING (dag_id, run_id)
-        WHERE run_id = %s AND a.start_date BETWEEN b.start_date AND b.end_date GROUP BY a.id
-    """
-    return max(row["count"] for row in lab.metadata.rows(overlaps, [run.run_id]))
+    spans = lab.metadata.rows("SELECT start_date, end_date FROM task_instance WHERE run_id = %s", [run.run_id])
+    return max(sum(one["start_date"] <= other["start_date"] < one["end_date"] for one in spans) for other in spans)

@@ -90,6 +90,8 @@ def test_waiting_holds_no_slot_and_a_file_being_written_is_taken_only_when_whole
 
 
 def test_it_skips_when_nothing_arrives_in_time_and_says_where_it_looked(lab, make, drop):
+    outcome = lab.trigger("partner_bookings", conf={"wait_seconds": 1})
+    assert {task.state for task in outcome.runs[0].tasks} == {"skipped"}
     said = make("trigger", DAG="partner_bookings", CONF='{"wait_seconds": 1}').stdout
     assert "wait_for_files skipped: No *.csv file was ready in data/inbox/partner_bookings" in said
     assert "5 task(s) skipped" in said

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from airflow_lab.api import dag_path
-from driving import eventually, returned, run, start
+from driving import eventually, returned, run, start, tasks_at_once
 
 DAG = """
 from airflow.sdk import dag, task
@@ -164,10 +164,7 @@ def test_doctor_and_trigger_name_a_missing_pool_and_doctor_a_dag_that_is_never_b
 
 @pytest.mark.parametrize(("dag_id", "limit"), [("limited", 2), ("pooled", 3)])
 def test_a_dags_task_limit_and_a_pool_are_respected(lab, blank, dag_id, limit):
-    assert lab.trigger(dag_id)
-    spans = lab.metadata.rows("SELECT start_date, end_date FROM task_instance WHERE dag_id = %s", [dag_id])
-    at_once = [sum(one["start_date"] <= other["start_date"] < one["end_date"] for one in spans) for other in spans]
-    assert max(at_once) == limit
+    assert tasks_at_once(lab, dag_id) == limit
 
 
 def test_debug_stops_at_a_breakpoint_fails_with_the_task_and_leaves_no_history(lab, make, dag_file, blank):

@@ -9,6 +9,7 @@ from airflow_lab import scaffold
 from airflow_lab.commands.options import normalise
 from airflow_lab.docker import engine, images
 from airflow_lab.errors import LabError
+from driving import make_in
 
 
 def run(home, *arguments, **environment):
@@ -25,9 +26,9 @@ def fake_docker(folder, script):
 def test_a_mistyped_target_fails_and_a_folder_does_not_stand_in_for_one(home):
     (home.state / "tool.mk").write_text("TOOL = echo\n")
     (home.root / "logs").mkdir()
-    environment = os.environ | {"MAKEFLAGS": "", "MAKELEVEL": "0"}
-    assert subprocess.run(["make", "chek"], cwd=home.root, env=environment, capture_output=True).returncode == 2
-    assert subprocess.check_output(["make", "logs"], cwd=home.root, env=environment) == b"logs\n"
+    make = make_in(home.root)
+    assert make("chek", ok=False).returncode == 2
+    assert make("logs").stdout == "logs\n"
 
 
 def test_make_passes_its_command_line_untouched_and_nothing_from_the_environment(home):
