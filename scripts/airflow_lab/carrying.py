@@ -3,7 +3,9 @@
 Nothing that could reach beyond it, unless `carry` in dags/drills.toml names it.
 """
 
+import hashlib
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from airflow_lab import settings
 from airflow_lab.docker.compose import SERVICES
 from airflow_lab.errors import LabError
 from airflow_lab.home import Home
+from airflow_lab.mirroring import mirror
 
 OVERRIDE = "compose.override.yaml"
 SAFE = re.compile(r"AIRFLOW__.*|AIRFLOW_VAR_.*|LAB_RETRY_DELAY|LAB_WORKER_MEMORY|TAXI_SOURCE_URL|PIPELINES_.*|TZ")
@@ -20,6 +23,7 @@ REACHING = re.compile(
     r"AIRFLOW__(DATABASE|SECRETS|SMTP|EMAIL|METRICS|TRACES|SENTRY|OPENLINEAGE|COMMON_IO|LINEAGE)__.*"
     r"|AIRFLOW__.*(REMOTE|_URL|_CONN|BACKEND|BUNDLE_CONFIG).*"
 )
+LEFT_BEHIND = ("ports", "container_name", "volumes_from", "extends")
 OWN = {*settings.USUAL_PORTS, *settings.PASSWORDS, "LAB_WORKERS"}
 
 
@@ -55,8 +59,25 @@ def as_bind(origin: Home, mount: Any) -> dict[str, Any] | None:
     return mount | {"source": str((origin.compose / Path(mount["source"]).expanduser()).resolve())}
 
 
-def carried_override(origin: Home, *, whole: bool) -> dict[str, Any]:
-    """By default, only read-only mounts of files and folders. Never ports or names, which would collide."""
+def copied(origin: Home, home: Home, bind: dict[str, Any]) -> dict[str, Any]:
+    """The same mount, of a copy inside the disposable lab. A trial must never write to the user's own folder."""
+    source = Path(bind["source"])
+    if source.is_relative_to(origin.data):
+        # A drill copies data/ itself, and the fixture starts with an empty one.
+        copy = home.data / source.relative_to(origin.data)
+        copy.mkdir(parents=True, exist_ok=True)
+    else:
+        copy = home.root / "mounts" / hashlib.sha256(bytes(source)).hexdigest()[:12]
+        if source.is_file():
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy2(source, copy)
+        else:
+            mirror(source, copy)
+    return bind | {"source": str(copy)}
+
+
+def carried_override(origin: Home, home: Home, *, whole: bool) -> dict[str, Any]:
+    """By default, only read-only mounts. Never ports or names, which would collide, nor the user's own volumes."""
     try:
         document = yaml.load((origin.compose / OVERRIDE).read_bytes(), OverrideLoader) or {}
     except yaml.YAMLError as error:
@@ -64,10 +85,14 @@ def carried_override(origin: Home, *, whole: bool) -> dict[str, Any]:
     services = {}
     for name, service in (document.get("services") or {}).items():
         mounts = [(as_bind(origin, mount), mount) for mount in (service or {}).get("volumes") or []]
+        binds = [bind for bind, _ in mounts if bind and not Path(bind["source"]).is_socket()]
         if whole:
-            services[name] = {key: value for key, value in service.items() if key not in ("ports", "container_name")}
-            services[name]["volumes"] = [bind or mount for bind, mount in mounts]
+            services[name] = {key: value for key, value in service.items() if key not in LEFT_BEHIND}
+            # A mount with a variable in it could turn out to be any folder.
+            named = [mount for bind, mount in mounts if not bind and "$" not in str(mount)]
+            services[name]["volumes"] = [copied(origin, home, bind) for bind in binds] + named
         elif name in SERVICES:
-            readable = [bind for bind, _ in mounts if bind and bind.get("read_only")]
-            services[name] = {"volumes": [bind for bind in readable if not Path(bind["source"]).is_socket()]}
-    return (document if whole else {}) | {"services": services}
+            services[name] = {"volumes": [copied(origin, home, bind) for bind in binds if bind.get("read_only")]}
+    # Without their options, volumes are new and empty: `external`, `name` and `device` lead to existing data.
+    volumes = {"volumes": {name: {} for name in document.get("volumes") or ()}}
+    return (document | volumes if whole else {}) | {"services": services}

@@ -36,7 +36,7 @@ def copy_code(origin: Home, home: Home) -> None:
     carry = declarations.read(origin).carry
     if (home.compose / OVERRIDE).exists():
         (home.compose / OVERRIDE).unlink()
-        (home.compose / OVERRIDE).write_text(yaml.safe_dump(carried_override(origin, whole=OVERRIDE in carry)))
+        (home.compose / OVERRIDE).write_text(yaml.safe_dump(carried_override(origin, home, whole=OVERRIDE in carry)))
     ours = {line.key: line.value or "" for line in settings.lines(home) if line.key and line.key in OWN}
     # Away from the usual ports, which the user's own lab may want while this one runs.
     first = settings.free_port(20000 + secrets.randbelow(10000))
@@ -58,6 +58,13 @@ def sweep() -> None:
         with suppress(Timeout), FileLock(lock, blocking=False):
             destroy(root)
             lock.unlink()
+
+
+def remove_kept(origin: Home) -> None:
+    """Removes the lab that `--keep-lab` left running, unless a test run is using it."""
+    root = folder() / kept_name(origin)
+    with suppress(Timeout), FileLock(root.with_suffix(".lock"), blocking=False):
+        destroy(root)
 
 
 def kept_name(origin: Home) -> str:

@@ -83,7 +83,7 @@ class Home:
             return
         for top in (self.dags, self.plugins, self.compose, self.source):
             grant(top, 0o4)
-        for top in (self.data, self.shared):
+        for top in (self.data, self.shared, self.root / "mounts"):
             grant(top, 0o6)
         # There can be very many logs, and they are the stand-in's own unless the folder was copied.
         grant(self.logs, 0o6, deep=any(path.stat().st_uid != ROOT_STAND_IN for path in self.logs.glob("*")))

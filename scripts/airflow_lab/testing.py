@@ -52,7 +52,7 @@ class Printing(Reporter):
 def running(project: Path, *, keep: bool = False) -> Iterator[DisposableLab]:
     origin = Home.find(project)
     if not keep:
-        disposable.destroy(disposable.folder() / disposable.kept_name(origin))
+        disposable.remove_kept(origin)
     with disposable.create(origin, Printing(), DisposableLab, keep=keep) as lab:
         # Where dags/drills.toml finds its files.
         mirror(origin.root / "samples", lab.home.root / "samples")

@@ -1,9 +1,11 @@
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
-from airflow_lab import carrying, identity, pools, settings
+from airflow_lab import carrying, disposable, identity, pools, settings
 from airflow_lab.errors import LabError
 from airflow_lab.home import Home
 
@@ -89,17 +91,46 @@ def test_disposable_labs_leave_behind_whatever_reaches_outside_unless_asked(home
     assert set(carrying.carried_settings(home, ["crm", "warehouse"])[0]) == {"AIRFLOW_VAR_A", "AIRFLOW_CONN_CRM"}
 
 
-def test_disposable_labs_take_only_read_only_mounts_from_the_override(home):
+def test_disposable_labs_take_only_read_only_mounts_from_the_override(home, tmp_path):
     (home.compose / "compose.override.yaml").write_text("""
         services:
-          worker: {volumes: ["../include:/include:ro", "/exports:/exports"], ports: !override ["1:1"]}
+          worker: {volumes: ["../include:/include:ro", "../exports:/exports"], ports: !override ["1:1"]}
           minio: {image: minio}
     """)
-    mount = {"type": "bind", "source": str(home.root / "include"), "target": "/include", "read_only": True}
-    assert carrying.carried_override(home, whole=False) == {"services": {"worker": {"volumes": [mount]}}}
-    whole = carrying.carried_override(home, whole=True)["services"]
+    copy = Home(tmp_path / "copy")
+    services = carrying.carried_override(home, copy, whole=False)["services"]
+    assert [mount["target"] for service in services.values() for mount in service["volumes"]] == ["/include"]
+    whole = carrying.carried_override(home, copy, whole=True)["services"]
     assert set(whole) == {"worker", "minio"}
     assert set(whole["worker"]) == {"volumes"}
+
+
+def test_a_carried_mount_is_a_copy_and_never_the_users_own_folder(home, tmp_path):
+    (home.root / "exports").mkdir()
+    (home.root / "exports/a.csv").write_text("mine")
+    (home.compose / "compose.override.yaml").write_text("""
+        services:
+          worker: {volumes: ["../exports:/tmp/exports", "../data:/data", "${PWD}/x:/x"]}
+        volumes: {theirs: {external: true}}
+    """)
+    copy = Home(tmp_path / "copy")
+    carried = carrying.carried_override(home, copy, whole=True)
+    exports, data = (Path(mount["source"]) for mount in carried["services"]["worker"]["volumes"])
+    assert exports.is_relative_to(copy.root)
+    assert (exports / "a.csv").read_text() == "mine"
+    assert data == copy.data
+    assert carried["volumes"] == {"theirs": {}}
+
+
+def test_a_kept_lab_is_removed_only_when_no_run_is_using_it(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    kept = disposable.folder() / disposable.kept_name(home)
+    kept.mkdir()
+    with FileLock(kept.with_suffix(".lock")):
+        disposable.remove_kept(home)
+        assert kept.exists()
+    disposable.remove_kept(home)
+    assert not kept.exists()
 
 
 @pytest.mark.parametrize(

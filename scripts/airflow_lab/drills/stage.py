@@ -113,9 +113,8 @@ class Checkpoint:
             lab.up()
         with ThreadPoolExecutor() as pool:
             # A DAG may keep markers or staging files in its worker's /tmp.
-            jobs = [
-                pool.submit(engine.run, "exec", one, "find", "/tmp", "-mindepth", "1", "-delete") for one in workers
-            ]
+            empty = ("find", "/tmp", "-xdev", "-mindepth", "1", "-delete")
+            jobs = [pool.submit(engine.run, "exec", one, *empty) for one in workers]
             jobs += [pool.submit(recreate_warehouse, lab, self.name)]  # type: ignore[arg-type]
             for table, rows in self.tables.items():
                 replace_rows(lab, table, rows)
