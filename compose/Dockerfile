@@ -25,7 +25,7 @@ RUN python3 -m venv /opt/uv \
         && /opt/uv/bin/uv pip install --quiet --no-cache --compile-bytecode --require-hashes \
             --python /opt/venv/$name -r /opt/lab/locks/$name.txt || exit 1; \
     done \
-    && echo /opt/airflow/plugins > /opt/venv/airflow/lib/python3.13/site-packages/lab-plugins.pth \
+    && echo /opt/lab/cluster/runtime > /opt/venv/airflow/lib/python3.13/site-packages/lab-runtime.pth \
     && install -d -m 1777 /opt/airflow
 ENV PATH=/opt/venv/airflow/bin:/usr/lib/postgresql/17/bin:$PATH LANG=C.UTF-8 AIRFLOW_HOME=/opt/airflow
 

@@ -1,5 +1,5 @@
-# Start this with `make up`, which supplies the AIRFLOW_LAB_* values and the settings from .env.
-# Your own additions go in compose.override.yaml, beside this file.
+# The lab's services. The tool adds ports, folders and settings (scripts/airflow_lab/cluster/wiring.py) and the
+# AIRFLOW_LAB_* values. A project's own additions go in the files that `compose` in lab.toml names.
 # It stays within what both docker-compose 1.29 and Compose 2+ read.
 
 x-service: &service
@@ -20,7 +20,7 @@ x-airflow: &airflow
   stop_signal: SIGKILL
   working_dir: /opt/airflow
   environment:
-    AIRFLOW_CONFIG: /opt/airflow/config/airflow.cfg
+    AIRFLOW_CONFIG: /opt/lab/cluster/airflow.cfg
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_LAB_AIRFLOW_PASSWORD}@postgres/airflow
     AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_LAB_FERNET_KEY}
     AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_LAB_JWT_SECRET}
@@ -36,13 +36,6 @@ x-airflow: &airflow
     # The user's id has no entry in the image's /etc/passwd.
     HOME: /tmp
     USER: airflow
-  volumes:
-    - ../dags:/opt/airflow/dags:ro
-    - ../plugins:/opt/airflow/plugins:ro
-    - ./airflow:/opt/airflow/config:ro
-    - ../data:/opt/airflow/data
-    - ../.lab/logs:/opt/airflow/logs
-    - ../.lab/shared:/opt/airflow/shared
 
 # No depends_on: the services import their code while Postgres starts, then wait for it.
 services:
@@ -56,7 +49,6 @@ services:
     environment:
       POSTGRES_PASSWORD: ${AIRFLOW_LAB_POSTGRES_PASSWORD}
       AIRFLOW_PASSWORD: ${AIRFLOW_LAB_AIRFLOW_PASSWORD}
-    ports: ["127.0.0.1:${AIRFLOW_LAB_WAREHOUSE_PORT}:5432"]
     volumes: ["postgres:/var/lib/lab"]
 
   redis:
@@ -65,20 +57,9 @@ services:
     # Nothing is saved: the scheduler sends again whatever a lost queue held.
     command: [redis-server, --save, "", --requirepass, "${AIRFLOW_LAB_REDIS_PASSWORD}"]
 
-  source:
-    <<: *service
-    user: ${AIRFLOW_LAB_USER}
-    command: [nginx, -e, stderr, -c, /etc/source/nginx.conf]
-    # nginx opens /dev/stdout by name, which an arbitrary user may do only on a terminal.
-    tty: true
-    volumes:
-      - ./source:/etc/source:ro
-      - ../.lab/source:/srv/source:ro
-
   api-server:
     <<: *airflow
     command: [python, -m, lab_runtime.service, api-server]
-    ports: ["127.0.0.1:${AIRFLOW_LAB_PORT}:8080"]
     # It takes longest to start, and every task's heartbeat depends on it.
     cpu_shares: 4096
 

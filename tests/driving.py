@@ -1,12 +1,16 @@
 """Drives a lab as a user does: through make, from its folder."""
 
 import os
+import re
 import signal
 import subprocess
-import time
+
+from airflow_lab.waiting import wait_until
 
 # Under `make test`, these would make the inner make behave as a sub-make.
-USER_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+USER_ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "AIRFLOW_LAB_THROUGH"))
+}
 
 
 class Finished(subprocess.CompletedProcess):
@@ -16,13 +20,14 @@ class Finished(subprocess.CompletedProcess):
 
 
 def run(folder, *command, ok=True, environment=None, **options):
-    """`ok` is the expected outcome; None accepts either."""
+    """`ok` is the expected outcome; None accepts either. The tool itself must never end in a traceback."""
     options = {"input": ""} | options
     environment = USER_ENVIRONMENT | (environment or {})
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=1800, **options)
     finished = Finished(done.args, done.returncode, done.stdout, done.stderr)
     assert ok is None or (done.returncode == 0) == ok, finished.text
-    assert "Traceback (most recent call last)" not in done.stderr or "debug" in command or "import" in done.stderr
+    # A DAG's traceback may be shown, but none that runs through the tool's own code.
+    assert not re.search(r'File ".*/airflow_lab/.*", line', finished.text), finished.text
     return finished
 
 
@@ -42,16 +47,14 @@ def start(folder, *arguments):
 
 
 def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"Still false after {seconds} s"
-        time.sleep(0.1)
+    result = wait_until(condition, seconds=seconds)
+    assert result, f"Still false after {seconds} s"
     return result
 
 
 def returned(lab, dag_id, run_id):
     """What each task of a run returned."""
-    from airflow_lab.api import dag_path
+    from airflow_lab.airflow.api import dag_path
 
     values = []
     for task in lab.api.call("GET", dag_path(dag_id, "dagRuns", run_id, "taskInstances"))["task_instances"]:

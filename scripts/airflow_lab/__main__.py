@@ -1,3 +1,3 @@
-from airflow_lab.commands.main import main
+from airflow_lab.cli.main import main
 
 main()

@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from typing import Literal
 
 from airflow_lab.errors import LabError
+from airflow_lab.hints import option
 
 YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})(?:[-/.](\d{1,2})(?:[T ](\d{1,2}):(.+))?)?")
 
@@ -56,10 +57,14 @@ def month(text: str) -> datetime:
     return span.first
 
 
+def swapped(first: object, last: object) -> LabError:
+    return LabError(f"{option('from')} ({first}) is after {option('to')} ({last}). Swap them.")
+
+
 def months(first: str, last: str) -> list[date]:
     current, end = month(first), month(last)
     if current > end:
-        raise LabError(f"FROM ({first}) is after TO ({last}). Swap them.")
+        raise swapped(first, last)
     found = []
     while current <= end:
         found.append(current.date())

@@ -1,172 +1,208 @@
-"""The one class behind the commands, the drills, the benchmarks and the pytest fixture."""
+"""`Lab`: the one class behind the commands, the drills, the benchmarks and the pytest fixture."""
 
+import datetime
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
 
-from airflow_lab import checks, cluster, code, dates, faults, health, housekeeping, migrations, pools
-from airflow_lab.api import dag_path
-from airflow_lab.database import Parameters, Row
-from airflow_lab.errors import LabError, unknown
-from airflow_lab.home import Home
+from airflow_lab.airflow import faults, outcome, pools, schedules
+from airflow_lab.airflow.api import Api
+from airflow_lab.airflow.metadata import Metadata
+from airflow_lab.airflow.outcome import Outcome
+from airflow_lab.airflow.parsing import Dag, Parser
+from airflow_lab.airflow.runs import Conf, Runs
+from airflow_lab.airflow.watching import wait_for_runs
+from airflow_lab.cluster import reset, starting
+from airflow_lab.cluster.database import Parameters, Row
+from airflow_lab.cluster.engine import Container
+from airflow_lab.cluster.health import Health
+from airflow_lab.cluster.services import Cluster
+from airflow_lab.errors import LabError
+from airflow_lab.example import Example
+from airflow_lab.hints import command, option
+from airflow_lab.project.folder import Project
+from airflow_lab.project.settings import MOST_WORKERS
 from airflow_lab.reporting import Reporter
-from airflow_lab.runs import launch, outcome, ticks, watch
-from airflow_lab.runs.launch import Conf
-from airflow_lab.runs.outcome import Outcome
-from airflow_lab.settings import MOST_WORKERS
-from airflow_lab.site import Site
+from airflow_lab.warehouse import checks, migrations
 
-if TYPE_CHECKING:
-    from airflow_lab.seeding.source import Source
-
-Date = str | date
+Date = str | datetime.date
 
 
-class Lab(Site):
-    @classmethod
-    def at(cls, folder: Path, reporter: Reporter | None = None) -> Self:
-        """The lab that holds this folder."""
-        return cls(Home.find(folder), reporter or Reporter())
+class Lab:
+    """A project's cluster. What cannot be done raises `LabError`, with the cause and the fix."""
+
+    def __init__(self, project: Project, reporter: Reporter, example: Example) -> None:
+        self.project = project
+        self.reporter = reporter
+        self.example = example
+        self.cluster = cluster = Cluster(project, reporter)
+        self.api = Api(lambda: (cluster.settings.port, cluster.settings.password))
+        self.metadata = Metadata(lambda: cluster.airflow_database)
+        self.health = Health(cluster, partial(self.metadata.query, "heartbeats"), self.api.answers)
+        self.parser = Parser(cluster, self.health, self.metadata)
+        self.runs = Runs(cluster, self.api, self.metadata)
 
     @property
     def data(self) -> Path:
-        return self.home.data
-
-    @property
-    def source(self) -> "Source":
-        # Importing DuckDB would slow every command that does not seed.
-        from airflow_lab.seeding.source import Source
-
-        return Source(self.home, self.reporter)
+        """The folder that tasks know as $LAB_DATA_DIR."""
+        return self.project.data
 
     def up(self, workers: int | None = None) -> None:
-        """Returns when the lab can run a task."""
+        """Starts the lab, or applies what has changed, and returns when it can run a task.
+
+        Args:
+            workers: How many Celery workers to run from now on. By default, as many as before.
+        """
         if workers is not None and not 1 <= workers <= MOST_WORKERS:
-            raise LabError(f"WORKERS must be from 1 to {MOST_WORKERS}.")
-        with self.home.lock("cluster", self.reporter), ThreadPoolExecutor() as background:
-            self.reload()
-            if workers:
-                self.configure({"LAB_WORKERS": str(workers)})
-            cluster.restart_hung(self)
-            is_new = self.home.has_taxis and not (self.home.state / "seeded").exists()
-            seeding = background.submit(self.source.seed_new_lab) if is_new else None
-            cluster.start(self)
-            health.wait_until_ready(self)
-            migrations.apply(self)
-            pools.apply(self)
-            code.refresh_all(self, self.containers())
-            if seeding:
-                self.reporter.waiting("Publishing synthetic trips")
-                seeding.result()
+            raise LabError(f"{option('workers')} must be from 1 to {MOST_WORKERS}.")
+        with self.project.lock("cluster", self.reporter), ThreadPoolExecutor() as background:
+            self.cluster.configure({"LAB_WORKERS": str(workers)} if workers else {})
+            self.health.restart_hung()
+            example = background.submit(self.example.prepare, self.cluster)
+            starting.start(self.cluster)
+            self.finish_starting()
+            example.result()
+
+    def finish_starting(self) -> None:
+        """The part of `up` that follows Compose: waits for the services, and gives them the project's SQL and DAGs."""
+        self.health.wait_until_ready()
+        migrations.apply(self.project, self.cluster.warehouse)
+        pools.apply(self.project, self.metadata)
+        self.parser.refresh_all(self.cluster.containers())
 
     def down(self) -> None:
-        with self.home.lock("cluster", self.reporter):
-            cluster.stop(self)
+        """Stops the containers and keeps all data."""
+        with self.project.lock("cluster", self.reporter):
+            self.cluster.stop()
 
     def reset(self) -> None:
-        with self.home.lock("cluster", self.reporter):
-            housekeeping.reset(self)
+        """Deletes the containers, the databases and the lab's own files, without asking."""
+        with self.project.lock("cluster", self.reporter):
+            reset.delete(self.cluster)
 
-    def seed(
-        self,
-        fleet: str | None = None,
-        month: str | None = None,
-        *,
-        last_month: str | None = None,
-        rows: int | None = None,
-        file: str | Path | None = None,
-        force: bool = False,
-    ) -> None:
-        """Publishes synthetic months, or a real trip or zone file, on the source."""
-        months = dates.months(month, last_month or month) if month else None
-        if file is None:
-            self.source.publish_synthetic(fleet, months, rows, force=force)
-        elif rows is not None or (months and len(months) > 1):
-            raise LabError("FILE publishes one file as it is. Leave out ROWS, FROM and TO.")
-        else:
-            self.source.publish_file(Path(file).expanduser(), fleet, months[0] if months else None, force=force)
-
-    def dag(self, dag_id: str) -> code.Dag:
-        """The DAG as the code on disk defines it now."""
-        containers = health.require_up(self)
-        pools.apply(self)
-        return code.current_dag(self, containers, dag_id)
+    def refresh(self, dag_id: str) -> Dag:
+        """Makes Airflow see the DAG as it is on disk now, restarting services if a plugin changed, and returns it."""
+        containers = self._catch_up()
+        pools.apply(self.project, self.metadata)
+        return self.parser.refresh(dag_id, containers)
 
     def trigger(self, dag_id: str, date: Date | None = None, conf: Conf | None = None) -> Outcome:
-        dag = self.dag(dag_id)
-        chosen: list[ticks.Tick | None] = [None] if date is None else [*ticks.on(self, dag, date)]
-        with launch.only_these(self, dag, [tick.logical_date for tick in chosen if tick]):
-            self._announce(dag, [tick for tick in chosen if tick])
-            with self.home.lock(f"launch-{dag_id}", self.reporter):
-                run_ids = [launch.trigger(self, dag, tick, conf or {}) for tick in chosen]
+        """Runs a DAG and waits for it to end. A paused DAG runs too, and stays paused.
+
+        Args:
+            dag_id: The DAG to run.
+            date: A day, a month or an instant, such as "2024-01-15". Every run that the schedule has in it is made,
+                or cleared if it exists. Without it, there is one run with no logical date.
+            conf: The run's conf.
+        """
+        dag = self.refresh(dag_id)
+        ticks = [] if date is None else schedules.on(self.api, dag, date)
+        with self.runs.only_these(dag, dates := [tick.logical_date for tick in ticks]):
+            self._announce(dag, dates)
+            with self.project.lock(f"launch-{quote(dag_id, safe='')[:200]}", self.reporter):
+                run_ids = [self.runs.trigger(dag, tick, conf or {}) for tick in ticks or (None,)]
             return self.wait(dag_id, run_ids)
 
     def backfill(self, dag_id: str, first: Date, last: Date | None = None, conf: Conf | None = None) -> Outcome:
-        with self.home.lock(f"backfill-{quote(dag_id, safe='')[:200]}", self.reporter):
-            dag = self.dag(dag_id)
-            chosen = ticks.between(self, dag, first, last or first)
-            with launch.only_these(self, dag, [tick.logical_date for tick in chosen]):
-                self._announce(dag, chosen)
-                return self.wait(dag_id, launch.backfill(self, dag, chosen, conf or {}))
+        """Runs every logical date in a range, also those that ran before, and waits for all to end.
+
+        Args:
+            dag_id: A DAG with a time schedule.
+            first: The first day, month or instant.
+            last: The last one, included. By default, the same as `first`.
+            conf: The conf of every run.
+        """
+        with self.project.lock(f"backfill-{quote(dag_id, safe='')[:200]}", self.reporter):
+            dag = self.refresh(dag_id)
+            ticks = schedules.between(self.api, dag, first, last or first)
+            with self.runs.only_these(dag, dates := [tick.logical_date for tick in ticks]):
+                self._announce(dag, dates)
+                return self.wait(dag_id, self.runs.backfill(dag, ticks, conf or {}))
 
     def clear(self, dag_id: str, date: Date, task: str | None = None) -> Outcome:
-        """Runs a task and its downstream again, or the whole run."""
-        dag = self.dag(dag_id)
+        """Runs again what has run, and waits for it to end.
+
+        Args:
+            dag_id: The DAG.
+            date: The day, month or instant of the runs to clear.
+            task: Only this task and its downstream. By default, the whole run.
+        """
+        dag = self.refresh(dag_id)
         if task:
-            self.require_task(dag_id, task)
-        runs = self.runs_on(dag, date)
-        with launch.only_these(self, dag, [run["logical_date"] for run in runs]):
-            self._announce(dag, [ticks.Tick(run["logical_date"], None) for run in runs])
+            self.runs.require_task(dag_id, task)
+        runs = self.runs.on(dag, date)
+        with self.runs.only_these(dag, dates := [run["logical_date"] for run in runs]):
+            self._announce(dag, dates)
             for run in runs:
-                launch.clear(self, dag_id, run["run_id"], [task] if task else None, then_drain=launch.is_off(dag))
+                self.runs.clear(dag_id, run["run_id"], [task] if task else None, then_drain=dag.is_off)
             return self.wait(dag_id, [run["run_id"] for run in runs])
 
     def wait(self, dag_id: str, run_ids: list[str]) -> Outcome:
-        watch.until_ended(self, dag_id, run_ids)
-        return outcome.read(self, dag_id, run_ids)
-
-    def runs_on(self, dag: code.Dag, date: Date) -> list[Row]:
-        span = ticks.span_for(dag, date)
-        _, facts = ticks.ask(self, dag, span.first, span.last)
-        runs = self.metadata.rows(
-            "SELECT run_id, logical_date FROM dag_run WHERE dag_id = %s AND logical_date BETWEEN %s AND %s ORDER BY 2",
-            [dag.dag_id, facts["first"], facts["last"]],
-        )
-        if not runs:
-            raise LabError(f"{dag.dag_id} has no run for {date}. `make trigger` makes one.")
-        return runs
-
-    def require_task(self, dag_id: str, task: str) -> None:
-        known = [item["task_id"] for item in self.api.call("GET", dag_path(dag_id, "tasks"))["tasks"]]
-        if task not in known:
-            raise unknown(f"task in {dag_id} called", task, known)
+        """Waits for runs that have been made already, and returns how they ended."""
+        wait_for_runs(self.cluster, self.metadata, dag_id, run_ids)
+        return outcome.read(self.project, self.metadata, dag_id, run_ids)
 
     def check(self, name: str | None = None) -> checks.Results:
-        code.refresh_all(self, health.require_up(self, "postgres", "dag-processor"))
-        return checks.run(self, name)
+        """Runs the project's checks. The result is true when something was checked and nothing failed.
+
+        Args:
+            name: One check, by its file's name without .sql. By default, all.
+        """
+        self.parser.refresh_all(self._catch_up("postgres", "dag-processor"))
+        return checks.run(self.cluster, self.metadata, name, partial(self.example.lend_tables, self.cluster))
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
-        """One statement against the warehouse, committed."""
-        return self.warehouse.rows(query, parameters)
+        """Runs SQL on the warehouse, commits it, and returns the rows as dicts.
+
+        Args:
+            query: The statement, with `%s` or `%(name)s` for each parameter.
+            parameters: A list, or a dict for named ones.
+        """
+        return self.cluster.warehouse.rows(query, parameters)
 
     def fail(self, dag_id: str, task: str, how: str = "raise", when: str = "before", times: int = 1) -> faults.Armed:
-        """Arms a fault for the task's next tries."""
+        """Arms a fault for a task's next tries. In a `with` block, what has not struck is disarmed at its end.
+
+        Args:
+            dag_id: The DAG.
+            task: The task's id, with its group: "group.task".
+            how: "raise" an exception, "kill" the process, or "hang" until the task's timeout or `heal`.
+            when: "before" the task's work, or "after" it but before Airflow hears of it.
+            times: How many tries to strike. Each instance of a mapped task counts.
+        """
         fault = faults.Fault(dag_id, task, how, when)
         fault.require_usual()
-        self.require_task(self.dag(dag_id).dag_id, task)
-        return faults.arm(self.home, [fault] * min(times, faults.MOST_TIMES + 1))
+        self.runs.require_task(self.refresh(dag_id).dag_id, task)
+        return faults.arm(self.project, [fault] * min(times, faults.MOST_TIMES + 1))
 
     def kill(self, service: str) -> list[str]:
-        return cluster.kill(self, service)
+        """Sends SIGKILL to a service, and returns the names of the containers that were running.
+
+        Args:
+            service: Such as "scheduler" or "postgres". "worker" is every worker, and "worker-2" one of them.
+        """
+        return self.cluster.kill(service)
 
     def heal(self) -> None:
-        faults.disarm(self.home)
+        """Disarms every fault, and brings every service back."""
+        faults.disarm(self.project)
         self.up()
 
-    def _announce(self, dag: code.Dag, chosen: list[ticks.Tick]) -> None:
-        labels = [ticks.label(dag, tick.logical_date) for tick in chosen]
+    def _catch_up(self, *services: str) -> list[Container]:
+        """Requires running services, and applies a new lab.toml or a new version of the package to them first."""
+        containers = self.cluster.require_up(*services)
+        if not starting.is_outdated(self.project):
+            return containers
+        changed = "lab.toml or airflow-lab itself has changed since the lab started"
+        if self.metadata.query("a_running_task"):
+            raise LabError(f"{changed}, and tasks are running. {command('up')} applies it and has them retried.")
+        self.reporter.say(f"{changed}: applying that first.")
+        self.up()
+        return self.cluster.containers()
+
+    def _announce(self, dag: Dag, dates: list[datetime.datetime]) -> None:
+        labels = [schedules.label(dag, date) for date in dates]
         if len(labels) > 1:
             self.reporter.say(f"{dag.dag_id}: {len(labels)} runs, {labels[0]} to {labels[-1]}")
         else:

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from airflow_lab.commands import options
-from airflow_lab.commands.options import Format
-from airflow_lab.commands.terminal import show, show_json, show_rows, show_table
-from airflow_lab.docker import engine
+from airflow_lab.cli import options
+from airflow_lab.cli.options import Format
+from airflow_lab.cli.terminal import show, show_json, show_rows, show_table
+from airflow_lab.cluster import engine
 from airflow_lab.errors import LabError, unknown
-from airflow_lab.home import Home
+from airflow_lab.project.folder import Project
 from bench import measures, sides, waits
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -24,7 +24,7 @@ def spread(values: list[float]) -> str:
 
 
 def time_waits(groups: list[str], format: Format) -> None:
-    with sides.fresh(sides.OurLab, Home.find(Path.cwd())) as side:
+    with sides.fresh(sides.OurLab, Project.find(Path.cwd())) as side:
         side.start()
         figures = []
         for group in groups:
@@ -49,7 +49,7 @@ def bench(
     samples: dict[str, dict[str, list[float]]] = {name: {"lab": [], "stock": []} for name in wanted}
     for number in range(1, rounds + 1):
         for label, kind in (("lab", sides.OurLab), ("stock", sides.Stock)):
-            with sides.fresh(kind, Home.find(Path.cwd())) as side:
+            with sides.fresh(kind, Project.find(Path.cwd())) as side:
                 found = measures.take(side, set(wanted))
             print(
                 f"Round {number}, {label}:", *(f"{name} {value:.2f}" for name, value in found.items()), file=sys.stderr

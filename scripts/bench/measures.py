@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from airflow_lab.api import dag_path
-from airflow_lab.docker import engine
+from airflow_lab.airflow.api import dag_path
+from airflow_lab.cluster import engine
 from bench.sides import Side, Stock, wait_for
 
 # Name: (unit, target for stock over lab).
@@ -35,7 +35,7 @@ def timed(action: Callable[[], object]) -> float:
 
 def read_cgroups(side: Side, *files: str) -> list[list[str]]:
     """The first of these files that exists, as words, for each container: cgroup v2 and v1 name them differently."""
-    running = [container for container in engine.containers(side.project) if container.running]
+    running = [container for container in engine.containers(side.name) if container.running]
     script = " || ".join(f"cat /sys/fs/cgroup/{file} 2>/dev/null" for file in files)
     return [engine.docker("exec", container.id, "sh", "-c", script).split() for container in running]
 
@@ -74,7 +74,7 @@ def trigger(side: Side) -> float:
 
 def edit(side: Side) -> float:
     """A task is renamed a few seconds after the last change showed, as when someone works on a DAG."""
-    path = side.home.dags / "bench_probes.py"
+    path = side.project.dags / "bench_probes.py"
     original = path.read_text()
 
     def save(name: str) -> None:
@@ -89,11 +89,11 @@ def edit(side: Side) -> float:
 def recovery(side: Side) -> float:
     """The worker is started again at once, as a supervisor would."""
     side.submit("interrupted")
-    wait_for("the task to start", (side.home.data / "working").exists)
+    wait_for("the task to start", (side.project.data / "working").exists)
     time.sleep(2)
 
     def kill_and_recover() -> None:
-        workers = [container.id for container in engine.containers(side.project) if container.service == "worker"]
+        workers = [container.id for container in engine.containers(side.name) if container.service == "worker"]
         engine.each("kill", workers)
         engine.each("start", workers)
         side.wait("interrupted", 0.2)

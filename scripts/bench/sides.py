@@ -3,44 +3,48 @@
 import secrets
 import shutil
 import subprocess
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from airflow_lab import disposable, settings
-from airflow_lab.api import Api, dag_path
-from airflow_lab.database import Database
-from airflow_lab.docker import compose, engine, images
+from airflow_lab.airflow.api import Api, dag_path
+from airflow_lab.cluster import compose, engine, images, starting
+from airflow_lab.cluster.database import Database
 from airflow_lab.errors import LabError
-from airflow_lab.home import Home, container_user
 from airflow_lab.lab import Lab
+from airflow_lab.project import settings
+from airflow_lab.project.access import container_user, open_to_containers
+from airflow_lab.project.folder import Project
 from airflow_lab.reporting import Reporter
+from airflow_lab.sandbox import lifetime
+from airflow_lab.sandbox.copying import copy_project
+from airflow_lab.taxi import example
+from airflow_lab.waiting import wait_until
 
 HERE = Path(__file__).parent
 DAYS = 31
 
 
 def wait_for(what: str, condition: Callable[[], object], pause: float = 0.05) -> None:
-    deadline = time.monotonic() + 900
-    while time.monotonic() < deadline:
+    def holds() -> object:
         with suppress(LabError):
-            if condition():
-                return
-        time.sleep(pause)
-    raise LabError(f"Gave up waiting for {what}.")
+            return condition()
+        return False
+
+    if not wait_until(holds, seconds=900, pause=pause):
+        raise LabError(f"Gave up waiting for {what}.")
 
 
 class Side(ABC):
-    """Both sides live in a disposable lab's folder, with the same DAGs and the same seeded month."""
+    """Both sides live in a sandbox's folder, with the same DAGs and the same seeded month."""
 
     api: Api
     metadata: Database
 
     def __init__(self, lab: Lab) -> None:
-        self.home, self.project = lab.home, lab.identity.project
+        self.project, self.name = lab.project, lab.cluster.identity.project
 
     @abstractmethod
     def start(self) -> None: ...
@@ -73,8 +77,8 @@ class Side(ABC):
 class OurLab(Side):
     def __init__(self, lab: Lab) -> None:
         super().__init__(lab)
-        self.lab, self.api, self.metadata = lab, lab.api, lab.metadata
-        images.ensure(lab.home, lab.reporter)
+        self.lab, self.api, self.metadata = lab, lab.api, lab.cluster.airflow_database
+        starting.ensure_images(lab.cluster)
 
     def start(self) -> None:
         self.lab.up()
@@ -94,32 +98,30 @@ class OurLab(Side):
 class Stock(Side):
     def __init__(self, lab: Lab) -> None:
         super().__init__(lab)
-        root, password = self.home.root, secrets.token_hex(32)
+        root, password = self.project.root, secrets.token_hex(32)
         files = {"Dockerfile": (HERE / "stock.Dockerfile").read_bytes()}
-        core = images.ensure(lab.home, lab.reporter).core
+        core = starting.ensure_images(lab.cluster).core
         image = images.tag("airflow-lab-stock", files | {"core": core.encode()})
         if not engine.has_image(image):
             images.build(image, "stock", files, {"CORE": core}, lab.reporter)
         for name in ("stock.yaml", "postgres.sh"):
             shutil.copyfile(HERE / name, root / name)
             (root / name).chmod(0o644)
-        shutil.copyfile(HERE / "dags" / "bench_tutorial.py", self.home.dags / "bench_tutorial.py")
-        shutil.rmtree(self.home.plugins / "lab_runtime")
-        (self.home.plugins / "lab_plugin.py").unlink()
-        self.home.open_to_containers()
+        shutil.copyfile(HERE / "dags" / "bench_tutorial.py", self.project.dags / "bench_tutorial.py")
+        open_to_containers(self.project)
         ports = settings.free_port(31000), settings.free_port(32000)
         values = (
             f"IMAGE={image} RUN_AS={container_user()} PASSWORD={password} API_PORT={ports[0]} POSTGRES_PORT={ports[1]}"
         )
         (root / "stock.env").write_text("\n".join(values.split()))
-        self.api = Api(ports[0], password)
+        self.api = Api(lambda: (ports[0], password))
         self.metadata, self.warehouse = (
             Database(ports[1], name, "airflow", password) for name in ("airflow", "warehouse")
         )
 
     def compose(self, *arguments: str) -> None:
-        command = [*compose.program(), "--env-file", "stock.env", "-f", "stock.yaml", "-p", self.project, *arguments]
-        result = subprocess.run(command, cwd=self.home.root, capture_output=True, text=True, timeout=900)
+        command = [*compose.program(), "--env-file", "stock.env", "-f", "stock.yaml", "-p", self.name, *arguments]
+        result = subprocess.run(command, cwd=self.project.root, capture_output=True, text=True, timeout=900)
         if result.returncode:
             raise LabError(f"The baseline's Compose failed: {result.stderr[-1000:]}")
 
@@ -127,7 +129,7 @@ class Stock(Side):
         self.compose("up", "--detach")
         wait_for("the DAGs", lambda: self.api.call("GET", dag_path("three_tasks")), 0.25)
         if not self.warehouse.rows("SELECT 1 FROM pg_tables WHERE tablename = 'daily_zone'"):
-            for migration in sorted(self.home.plugins.glob("taxi/migrations/*.sql")):
+            for migration in sorted(self.project.plugins.glob("taxi/migrations/*.sql")):
                 self.warehouse.rows(migration.read_text())
 
     def stop(self) -> None:
@@ -149,9 +151,14 @@ AnySide = TypeVar("AnySide", bound=Side)
 
 
 @contextmanager
-def fresh(kind: Callable[[Lab], AnySide], origin: Home) -> Iterator[AnySide]:
+def fresh(kind: Callable[[Lab], AnySide], origin: Project) -> Iterator[AnySide]:
     """Images built and data seeded, but no volume and no container yet."""
-    with disposable.create(origin, Reporter(), Lab) as lab:
-        shutil.copyfile(HERE / "dags" / "bench_probes.py", lab.home.dags / "bench_probes.py")
-        lab.seed("yellow", "2024-01")
+    with lifetime.claim(origin, Reporter()) as root:
+        project = copy_project(origin, root).project
+        # What is timed is a user's own lab, which has no seal.
+        project.seal.unlink()
+        (project.state / "seeded").touch()
+        lab = Lab(project, Reporter(), example.example_of(project))
+        shutil.copyfile(HERE / "dags" / "bench_probes.py", lab.project.dags / "bench_probes.py")
+        example.seed(lab.cluster, "yellow", "2024-01", None, None, None, force=False)
         yield kind(lab)

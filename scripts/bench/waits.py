@@ -11,7 +11,6 @@ import duckdb
 
 from airflow_lab.errors import LabError
 from airflow_lab.lab import Lab
-from airflow_lab.runs import launch
 from bench.measures import memory, timed
 from bench.sides import HERE, OurLab, wait_for
 
@@ -30,7 +29,7 @@ ONE_OF_MANY = "from airflow.sdk import DAG, task\nwith DAG('many_{}'):\n    task
 def command(lab: Lab, line: str, times: int = 1) -> float:
     def run() -> None:
         arguments = [sys.executable, "-m", "airflow_lab", *line.split()]
-        result = subprocess.run(arguments, cwd=lab.home.root, capture_output=True, text=True)
+        result = subprocess.run(arguments, cwd=lab.project.root, capture_output=True, text=True)
         if result.returncode:
             raise LabError(f"{line} failed: {result.stdout}{result.stderr}")
 
@@ -60,15 +59,15 @@ def large(side: OurLab) -> Iterator[Figure]:
     duckdb.connect().execute(BOOKINGS, [str(inbox / "large.csv")])
     size = (inbox / "large.csv").stat().st_size / 1e9
     # The file is ten seconds old by the end of this, and so is taken at once.
-    lab.seed("yellow", "2023-02", last_month="2023-12")
+    command(lab, "seed --fleet yellow --from 2023-02 --to 2023-12")
     yield f"inbox file of {size:.1f} GB", command(lab, "trigger --dag partner_bookings"), "s"
     yield "backfill of a year, 35 million rows", command(lab, "backfill --from 2023-01-01 --to 2023-12-31"), "s"
 
 
 def sensors(side: OurLab) -> Iterator[Figure]:
     lab, before = side.lab, memory(side)
-    shutil.copy(HERE / "dags" / "bench_sensors.py", lab.home.dags)
-    run_id = launch.create(lab, lab.dag("many_sensors").dag_id, None, {}, drain=True)
+    shutil.copy(HERE / "dags" / "bench_sensors.py", lab.project.dags)
+    run_id = lab.runs.create(lab.refresh("many_sensors").dag_id, None, {}, drain=True)
     deferred = "SELECT 1 FROM task_instance WHERE state = 'deferred'"
     all_waiting = partial(wait_for, "the sensors", lambda: len(lab.metadata.rows(deferred)) == SENSORS, 0.5)
     yield f"{SENSORS} sensors start waiting", timed(all_waiting), "s"
@@ -81,18 +80,18 @@ def sensors(side: OurLab) -> Iterator[Figure]:
 
 def growing(side: OurLab) -> Iterator[Figure]:
     lab = side.lab
-    (lab.home.dags / "many").mkdir()
+    (lab.project.dags / "many").mkdir()
     for number in range(200):
-        (lab.home.dags / "many" / f"{number}.py").write_text(ONE_OF_MANY.format(number))
+        (lab.project.dags / "many" / f"{number}.py").write_text(ONE_OF_MANY.format(number))
     yield "200 new DAG files, all parsed", command(lab, "up"), "s"
-    (lab.home.dags / "many" / "7.py").write_text(ONE_OF_MANY.format(7) + "# edited\n")
+    (lab.project.dags / "many" / "7.py").write_text(ONE_OF_MANY.format(7) + "# edited\n")
     yield "trigger after editing one of them", command(lab, "trigger --dag many_7"), "s"
-    shutil.rmtree(lab.home.dags / "many")
+    shutil.rmtree(lab.project.dags / "many")
     lab.up(workers=3)
     yield "backfill of January, three workers", command(lab, "backfill"), "s"
     lab.up(workers=1)
     # A line of its own each time, so that no earlier build is reused.
-    (lab.home.compose / "requirements.txt").write_text(f"cowsay  # {lab.identity.project}\n")
+    (lab.project.root / "compose/requirements.txt").write_text(f"cowsay  # {lab.cluster.identity.project}\n")
     yield "up, after adding a package", command(lab, "up"), "s"
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from airflow_lab import identity
-from airflow_lab.docker import engine
-from airflow_lab.home import Home
+from airflow_lab.cluster import engine
+from airflow_lab.project import identity
 from driving import run
 from real_data import ROOT
 
@@ -19,7 +18,7 @@ def workspace():
     folder = Path(tempfile.mkdtemp()).resolve()
     yield folder
     for state in folder.rglob(".lab"):
-        if known := identity.read(Home(state.parent)):
+        if known := identity.read(state.parent):
             engine.remove_project(known.project)
     shutil.rmtree(folder)
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from airflow_lab.docker import engine
+from airflow_lab.cluster import engine
 from airflow_lab.lab import Lab
 from driving import USER_ENVIRONMENT, make_in, run
 from real_data import ROOT

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from airflow_lab import cluster, scaffold
-from airflow_lab.docker import engine
+from airflow_lab import scaffold
+from airflow_lab.cluster import engine
 from airflow_lab.lab import Lab
 from driving import eventually, make_in, run, start
 
@@ -25,11 +25,11 @@ def new_lab(folder):
 def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports(workspace):
     first = new_lab(workspace / "lab")
     interrupted = start(first.home.root, "up")
-    eventually(first.containers)
+    eventually(first.cluster.containers)
     os.killpg(interrupted.pid, signal.SIGKILL)
     interrupted.communicate()
     for process in [start(first.home.root, "up"), start(first.home.root, "up")]:
-        assert first.url in process.communicate(timeout=300)[0]
+        assert first.cluster.url in process.communicate(timeout=300)[0]
     first.sql("CREATE TABLE precious AS SELECT 1 AS kept")
     first.api.call("POST", "/api/v2/variables", {"key": "greeting", "value": "hello"})
 
@@ -58,14 +58,14 @@ def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports
     try:
         make_in(again)("up")
     finally:
-        engine.remove_project(lab.identity.project)
+        engine.remove_project(lab.cluster.identity.project)
     assert Lab.at(again).sql("TABLE precious") == PRECIOUS
 
 
 def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms_nothing(workspace):
     lab = new_lab(workspace / "lab")
-    make = make_in(lab.home.root)
-    override = lab.home.compose / "compose.override.yaml"
+    make = make_in(lab.project.root)
+    override = lab.project.compose / "compose.override.yaml"
     override.write_text("services: {triggerer: {command: [sh, -c, 'echo my last words; exit 3']}}")
     said = make("up", ok=False).stderr
     assert "triggerer died while starting" in said
@@ -77,14 +77,14 @@ def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms
     lab.seed("green", "2024-01", rows=30_000)
     assert lab.trigger("green_monthly", "2024-01")
     before = lab.sql("TABLE monthly_borough")
-    worker = cluster.select(lab, "worker")[0].id
+    worker = lab.cluster.select("worker")[0].id
     checksum = ("exec", worker, "sh", "-c", "cd data/clean/green/* && ls -A && sha256sum *")
     old_file = engine.docker(*checksum)
     lab.seed("green", "2024-01", rows=1_000_000)
     assert "No space left" in lab.trigger("green_monthly", "2024-01").task("transform").error
     assert (lab.sql("TABLE monthly_borough"), engine.docker(*checksum)) == (before, old_file)
 
-    migration = lab.home.plugins / "taxi/migrations/002_more.sql"
+    migration = lab.project.plugins / "taxi/migrations/002_more.sql"
     migration.write_text("CREATE TABLE more (n integer); SELECT 1 / 0")
     assert "002_more.sql failed and changed nothing" in make("up", ok=False).stderr
     migration.write_text("CREATE TABLE more (n integer)")
@@ -95,7 +95,7 @@ def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms
     assert lab.trigger("green_daily", "2024-01-15")
     for service in ("scheduler", "dag-processor", "triggerer", "api-server"):
         lab.kill(service)
-    make_in(lab.home.root)("airflow", ARGS="db downgrade --to-revision=ee86eed19e24 --yes")
+    make_in(lab.project.root)("airflow", ARGS="db downgrade --to-revision=ee86eed19e24 --yes")
     assert lab.metadata.rows("TABLE alembic_version") != current
     make("down")
     make("up")

@@ -1,16 +1,19 @@
-"""One disposable lab, from the package's own `lab` fixture, serves every test here."""
+"""One sandbox, from the package's own `lab` fixture, serves every test here."""
 
 import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
+import tomli_w
 
-from airflow_lab import faults
-from airflow_lab.docker import engine
+from airflow_lab.airflow import faults
+from airflow_lab.cluster import engine
 from airflow_lab.errors import LabError
+from airflow_lab.project import bundled, init
+from airflow_lab.project.folder import Project
 from driving import make_in
-from real_data import ROOT
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,16 +26,17 @@ def _docker():
 
 @pytest.fixture(scope="session")
 def lab(_docker, lab):
-    shutil.copytree(Path(__file__).parent / "dags", lab.home.dags, dirs_exist_ok=True)
-    shutil.copy(ROOT / "Makefile", lab.home.root)
+    shutil.copytree(Path(__file__).parent / "dags", lab.project.dags, dirs_exist_ok=True)
+    shutil.copy(init.STARTER / "Makefile", lab.project.root)
+    bundled.write_targets(lab.project)
     lab.up()
     return lab
 
 
 @pytest.fixture
 def make(lab):
-    yield make_in(lab.home.root)
-    faults.disarm(lab.home)
+    yield make_in(lab.project.root)
+    faults.disarm(lab.project)
 
 
 @pytest.fixture
@@ -60,13 +64,36 @@ def dag_file(lab):
     written = []
 
     def write(name, text):
-        written.append(lab.home.root / name)
+        written.append(lab.project.root / name)
         written[-1].parent.mkdir(exist_ok=True)
         written[-1].write_text(text)
 
     yield write
     for path in written:
         path.unlink(missing_ok=True)
+
+
+def change_config(lab, **keys):
+    """Rewrites the lab's lab.toml, and has the running `Lab` read it as a new command would."""
+    changed = msgspec.to_builtins(lab.project.config) | keys
+    (lab.project.root / "lab.toml").write_text(tomli_w.dumps(changed))
+    object.__setattr__(lab.project, "config", Project.find(lab.project.root).config)
+
+
+@pytest.fixture
+def declare(lab):
+    """Sets keys of lab.toml for one test. Tables are added to."""
+    before = msgspec.to_builtins(lab.project.config)
+
+    def declare(**keys):
+        now = msgspec.to_builtins(lab.project.config)
+        change_config(
+            lab, **{key: now.get(key, {}) | value if isinstance(value, dict) else value for key, value in keys.items()}
+        )
+
+    yield declare
+    object.__setattr__(lab.project, "config", msgspec.convert(before, type(lab.project.config)))
+    change_config(lab)
 
 
 @pytest.fixture(scope="session")
@@ -88,5 +115,5 @@ def subjects(lab):
         "entities": [{"key": "subject_origin", "value": "x"}],
     }
     lab.api.call("PATCH", "/api/v2/variables", {"actions": [variable]})
-    with (lab.home.dags / "drills.toml").open("a") as file:
-        file.write('\n[declared_log_and_snapshot]\nignore = ["subject.events"]\nsnapshots = ["subject.totals"]\n')
+    declared = {"declared_log_and_snapshot": {"ignore": ["subject.events"], "snapshots": ["subject.totals"]}}
+    change_config(lab, drills=msgspec.to_builtins(lab.project.config.drills) | declared)

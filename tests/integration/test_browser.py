@@ -31,9 +31,9 @@ def browser(lab):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         chrome.implicitly_wait(30)
-        chrome.get(lab.url)
+        chrome.get(lab.cluster.url)
         chrome.find_element(By.NAME, "username").send_keys("admin")
-        chrome.find_element(By.NAME, "password").send_keys(lab.settings.password)
+        chrome.find_element(By.NAME, "password").send_keys(lab.cluster.settings.password)
         chrome.find_element(By.CSS_SELECTOR, "button[type=submit]").click()
         chrome.find_element(By.CSS_SELECTOR, "a[href$='/dags']")
         yield chrome
@@ -49,13 +49,13 @@ def shows(browser, text, name):
 
 
 def open_lab_page(browser, lab):
-    browser.get(lab.url)
+    browser.get(lab.cluster.url)
     browser.find_element(By.CSS_SELECTOR, "a[href$='/plugin/lab']").click()
     browser.switch_to.frame(browser.find_element(By.TAG_NAME, "iframe"))
 
 
 def test_the_empty_lab_page_says_what_to_try(lab, browser, blank):
-    for path in (lab.data / "alerts.jsonl", lab.home.shared / "last-drill.json"):
+    for path in (lab.data / "alerts.jsonl", lab.project.shared / "last-drill.json"):
         path.unlink(missing_ok=True)
     open_lab_page(browser, lab)
     page = shows(browser, "No drill yet", "lab-empty")
@@ -66,9 +66,9 @@ def test_the_empty_lab_page_says_what_to_try(lab, browser, blank):
 def test_the_ui_shows_the_runs_and_a_tasks_log(lab, browser, blank):
     lab.seed("green", "2022-02", rows=5000)
     (run,) = lab.trigger("green_daily", "2022-02-11").runs
-    browser.get(f"{lab.url}/dags/green_daily/runs")
+    browser.get(f"{lab.cluster.url}/dags/green_daily/runs")
     assert "Success" in shows(browser, run.run_id, "runs")
-    browser.get(f"{lab.url}/dags/green_daily/runs/{run.run_id}/tasks/load")
+    browser.get(f"{lab.cluster.url}/dags/green_daily/runs/{run.run_id}/tasks/load")
     shows(browser, "rows_loaded", "log")
 
 

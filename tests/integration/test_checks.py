@@ -20,7 +20,7 @@ TABLES = ("daily_zone", "monthly_borough", "load_audit")
 
 
 def test_an_empty_lab_has_nothing_to_check_which_is_no_pass(lab, blank):
-    result = run(lab.home.root, "airflow-lab", "check", ok=False)
+    result = run(lab.project.root, "airflow-lab", "check", ok=False)
     assert result.returncode == 2
     assert "nothing to check" in result.stdout.splitlines()[-1]
 
@@ -37,7 +37,7 @@ def test_each_shipped_check_fails_on_its_damage_and_shows_the_rows(lab, make, bl
     for name, damage in DAMAGE.items():
         lab.sql("; ".join(f"CREATE TABLE saved_{table} AS TABLE {table}" for table in TABLES) + f"; {damage}")
         try:
-            result = run(lab.home.root, "airflow-lab", "check", "--name", name, ok=False)
+            result = run(lab.project.root, "airflow-lab", "check", "--name", name, ok=False)
         finally:
             for table in TABLES:
                 lab.sql(f"TRUNCATE {table}; INSERT INTO {table} TABLE saved_{table}; DROP TABLE saved_{table}")

@@ -5,8 +5,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from airflow_lab import cluster
-from airflow_lab.docker import engine
+from airflow_lab.cluster import engine
 from airflow_lab.errors import LabError
 from driving import eventually, returned, run, start, tasks_at_once
 
@@ -16,15 +15,15 @@ def services(make, ok=True):
 
 
 def inspect(lab):
-    return json.loads(engine.docker("inspect", *(container.id for container in lab.containers())))
+    return json.loads(engine.docker("inspect", *(container.id for container in lab.cluster.containers())))
 
 
 def test_up_on_a_running_lab_prints_the_login_and_disturbs_nothing(lab, make):
-    before = lab.containers()
+    before = lab.cluster.containers()
     said = make("up").stdout
-    assert lab.url in said
-    assert lab.settings.password in said
-    assert lab.containers() == before
+    assert lab.cluster.url in said
+    assert lab.cluster.settings.password in said
+    assert lab.cluster.containers() == before
     names = ["api-server", "dag-processor", "postgres", "redis", "scheduler", "source", "triggerer", "worker-1"]
     assert services(make) == dict.fromkeys(names, "up")
 
@@ -33,7 +32,7 @@ def test_nothing_listens_beyond_loopback_runs_as_root_or_can_change_the_code(lab
     details = inspect(lab)
     bindings = [one for item in details for ports in item["NetworkSettings"]["Ports"].values() for one in ports or ()]
     assert [binding["HostIp"] for binding in bindings] == ["127.0.0.1"] * 2
-    for container in lab.containers():
+    for container in lab.cluster.containers():
         assert "0" not in [line.split()[1] for line in engine.docker("top", container.id, "-o", "pid,uid").splitlines()]
     mounts = [
         mount for item in details for mount in item["Mounts"] if mount["Destination"].endswith(("dags", "plugins"))
@@ -43,16 +42,16 @@ def test_nothing_listens_beyond_loopback_runs_as_root_or_can_change_the_code(lab
 
 @pytest.mark.parametrize("path", ["/api/v2/dags", "/lab/", "/lab/schedule/dag?dag=taxi_daily"])
 def test_the_api_and_the_lab_page_refuse_a_caller_without_the_password(lab, path):
-    with httpx.Client(base_url=f"http://127.0.0.1:{lab.settings.port}", trust_env=False) as client:
+    with httpx.Client(base_url=f"http://127.0.0.1:{lab.cluster.settings.port}", trust_env=False) as client:
         assert client.get(path).status_code == 401
         assert client.post("/auth/token", json={"username": "admin", "password": "admin"}).status_code == 401
 
 
 def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_metadata(lab):
-    for database in (lab.warehouse, lab.metadata, lab.superuser("postgres")):
+    for database in (lab.cluster.warehouse, lab.cluster.airflow_database, lab.cluster.superuser("postgres")):
         with pytest.raises(LabError, match="refused the password"):
             replace(database, password="wrong").rows("SELECT 1")
-    postgres = next(container.id for container in lab.containers() if container.service == "postgres")
+    postgres = next(container.id for container in lab.cluster.containers() if container.service == "postgres")
     assert "permission denied" in engine.run("exec", postgres, "psql", "-U", "warehouse", "airflow").stderr
     assert lab.sql("SELECT current_setting('fsync') AS a, current_setting('synchronous_commit') AS b") == [
         {"a": "on", "b": "on"}
@@ -62,13 +61,13 @@ def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_met
 def test_generated_secrets_stay_out_of_logs_and_images(lab):
     assert lab.trigger("echo")
     (image,) = {item["Image"] for item in inspect(lab)}
-    texts = [container.log(100_000) for container in lab.containers()]
-    texts += [path.read_text() for path in lab.home.logs.rglob("*.log")]
+    texts = [container.log(100_000) for container in lab.cluster.containers()]
+    texts += [path.read_text() for path in lab.project.logs.rglob("*.log")]
     texts += [engine.docker("inspect", image), engine.docker("history", "--no-trunc", image)]
     text = "".join(texts)
-    assert lab.redact(text) == text
-    assert lab.settings.password not in text
-    assert lab.settings.warehouse_password not in text
+    assert lab.cluster.redact(text) == text
+    assert lab.cluster.settings.password not in text
+    assert lab.cluster.settings.warehouse_password not in text
 
 
 def test_status_names_a_killed_service_and_heal_brings_it_back(lab, make):
@@ -82,7 +81,7 @@ def test_status_names_a_killed_service_and_heal_brings_it_back(lab, make):
 
 def test_a_waiting_command_names_the_service_that_died_and_the_run_goes_on_later(lab, make):
     with lab.fail("shapes", "choose", how="hang") as fault:
-        waiting = start(lab.home.root, "trigger", "--dag", "shapes")
+        waiting = start(lab.project.root, "trigger", "--dag", "shapes")
         eventually(lambda: fault.fired)
         lab.kill("scheduler")
         assert "scheduler is down (killed)" in waiting.communicate(timeout=60)[0]
@@ -92,7 +91,7 @@ def test_a_waiting_command_names_the_service_that_died_and_the_run_goes_on_later
 
 
 def test_a_worker_has_eight_slots_for_work_and_keeps_one_when_idle(lab):
-    worker = cluster.select(lab, "worker")[0].id
+    worker = lab.cluster.select("worker")[0].id
 
     def slots():
         # A header, the init process and the worker itself.
@@ -105,7 +104,7 @@ def test_a_worker_has_eight_slots_for_work_and_keeps_one_when_idle(lab):
 
 def test_three_workers_all_take_tasks_and_env_reaches_them_as_written(lab, make):
     value = """pa$$ ${HOME} "é" 'x' #y"""
-    lab.configure({"MY_SETTING": value})
+    lab.cluster.configure({"MY_SETTING": value})
     try:
         make("up", WORKERS=3)
         assert [state for name, state in services(make).items() if name.startswith("worker")] == ["up"] * 3
@@ -113,7 +112,7 @@ def test_three_workers_all_take_tasks_and_env_reaches_them_as_written(lab, make)
         assert returned(lab, "echo", lab.trigger("echo").runs[0].run_id)[0]["mine"] == value
     finally:
         lab.up(workers=1)
-    assert sum(container.service == "worker" for container in lab.containers()) == 1
+    assert sum(container.service == "worker" for container in lab.cluster.containers()) == 1
 
 
 def test_sql_commits_and_its_values_stay_text(lab, make):
@@ -124,11 +123,11 @@ def test_sql_commits_and_its_values_stay_text(lab, make):
     ]
     assert "default_pool" in make("sql", Q="SELECT pool FROM slot_pool", DB="airflow").stdout
     assert 'relation "nothing" does not exist' in make("sql", ok=False, Q="SELECT * FROM nothing").stderr
-    assert "1.50" in run(lab.home.root, "make", "sql", input="SELECT n FROM notes;").stdout
+    assert "1.50" in run(lab.project.root, "make", "sql", input="SELECT n FROM notes;").stdout
 
 
 def test_shell_airflow_and_logs_look_inside(lab, make):
-    run(lab.home.root, "make", "shell", input="touch $LAB_DATA_DIR/from-the-shell")
+    run(lab.project.root, "make", "shell", input="touch $LAB_DATA_DIR/from-the-shell")
     assert (lab.data / "from-the-shell").stat().st_uid == (os.getuid() or 50000)
     assert "warehouse" in make("airflow", ARGS="pools list").stdout
     assert "ready to accept connections" in make("logs", SERVICE="postgres").stdout

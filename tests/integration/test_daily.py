@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
-from airflow_lab.api import dag_path
+from airflow_lab.airflow.api import dag_path
 from driving import eventually
 from real_data import EXPECTED, TLC, needs_real_data
 
@@ -43,7 +43,7 @@ def test_an_unpublished_month_is_retried_and_alerts_once(lab, make, blank, new_a
     (alert,) = eventually(lambda: new_alerts("green_daily"))
     assert alert["task"] == "extract"
     assert "2019-05 is not published" in alert["error"]
-    assert alert["log"].startswith(f"{lab.url}/dags/green_daily/runs/")
+    assert alert["log"].startswith(f"{lab.cluster.url}/dags/green_daily/runs/")
     assert "SourceUnavailable" in make("status").stdout
 
 

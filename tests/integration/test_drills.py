@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from airflow_lab import disposable
-from airflow_lab.docker import engine
+from airflow_lab.cluster import engine
 from airflow_lab.errors import LabError
-from airflow_lab.lab import Lab
+from airflow_lab.reporting import Reporter
+from airflow_lab.sandbox import lifetime
+from airflow_lab.taxi.example import open_lab
 from driving import eventually, run, start
 
 WHOLE_DAYS = """
@@ -26,13 +27,18 @@ def failures(report):
 
 def copies(lab):
     return [
-        root for root in disposable.folder().glob("tmp-*/") if root != lab.home.root and (root / "checkpoints").exists()
+        root
+        for root in lifetime.folder().glob("tmp-*/")
+        if root != lab.project.root and (root / "checkpoints").exists()
     ]
 
 
 def state_of(lab):
     files = {
-        path: path.read_bytes() for top in (lab.data, lab.home.source) for path in top.rglob("*") if path.is_file()
+        path: path.read_bytes()
+        for top in (lab.data, lab.project.state.joinpath("source"))
+        for path in top.rglob("*")
+        if path.is_file()
     }
     return files, lab.sql("TABLE subject.sales"), lab.sql("TABLE daily_zone"), lab.metadata.rows("TABLE dag_run")
 
@@ -41,10 +47,10 @@ def test_taxi_daily_passes_and_a_reader_never_sees_part_of_a_day(lab, subjects, 
     before, seen, torn, done = state_of(lab), [], [], threading.Event()
 
     def read():
-        copy = Lab.at(eventually(lambda: copies(lab), 300)[0])
+        copy = open_lab(eventually(lambda: copies(lab), 300)[0], Reporter())
         while not done.wait(0.005):
             try:
-                with copy.warehouse.session() as cursor:
+                with copy.cluster.warehouse.session() as cursor:
                     for _ in range(20):
                         cursor.execute(f"SELECT array({WHOLE_DAYS}), (SELECT count(*) FROM daily_zone)")
                         ((days, rows),) = cursor
@@ -72,7 +78,7 @@ def test_taxi_daily_passes_and_a_reader_never_sees_part_of_a_day(lab, subjects, 
 
 def test_a_plain_insert_fails_with_rows_cause_command_and_reports(lab, subjects):
     result = run(
-        lab.home.root,
+        lab.project.root,
         "airflow-lab",
         "drill",
         "--dag",
@@ -87,13 +93,13 @@ def test_a_plain_insert_fails_with_rows_cause_command_and_reports(lab, subjects)
     assert result.stdout.splitlines()[-1].startswith("FAIL")
     for part in ("subject.sales has 1 extra row", "extra  2024-01-15  5", "adds its rows again"):
         assert part in result.stdout
-    assert "Repeat: make drill DAG=plain_insert DATE=2024-01-15 ONLY=crash-after" in result.stdout
-    folder = max((lab.home.state / "drills").iterdir())
+    assert "Repeat: airflow-lab drill --dag plain_insert --date 2024-01-15 --only crash-after" in result.stdout
+    folder = max((lab.project.state / "drills").iterdir())
     assert json.loads((folder / "report.json").read_text())["verdict"] == "FAIL"
     assert len(ElementTree.parse(folder / "junit.xml").findall(".//failure")) == 1
     kept = "".join(path.read_text() for path in folder.rglob("*") if path.is_file())
     assert "forced by airflow-lab" in kept
-    assert lab.redact(kept) == kept
+    assert lab.cluster.redact(kept) == kept
 
 
 def test_verdicts_hold_both_ways(lab, subjects):
@@ -127,12 +133,14 @@ def test_each_common_mistake_fails_in_the_scenarios_that_expose_it(lab, subjects
 
 
 @pytest.mark.slow
-def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab(lab, subjects, blank, tmp_path):
+def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab(
+    lab, subjects, blank, declare, tmp_path
+):
     lab.seed("yellow", "2022-02", rows=5000)
     assert lab.trigger("taxi_daily", "2022-02-02")
     own = {"connection_id": "my_own", "conn_type": "postgres", "host": "postgres", "schema": "warehouse"}
     lab.api.call(
-        "POST", "/api/v2/connections", own | {"login": "warehouse", "password": lab.settings.warehouse_password}
+        "POST", "/api/v2/connections", own | {"login": "warehouse", "password": lab.cluster.settings.warehouse_password}
     )
     reasons = {
         "writes_elsewhere": "changed nothing",
@@ -145,7 +153,7 @@ def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab
     (lab.data / "outside").symlink_to(tmp_path)
     try:
         report = lab.drill(*reasons, only="rerun")
-        loaded = run(lab.home.root, "airflow-lab", "drill", "--dag", "taxi_daily", "--date", "2022-02-02", ok=False)
+        loaded = run(lab.project.root, "airflow-lab", "drill", "--dag", "taxi_daily", "--date", "2022-02-02", ok=False)
     finally:
         (lab.data / "outside").unlink()
     assert {dag.verdict for dag in report.dags} == {"INCONCLUSIVE"}
@@ -154,15 +162,10 @@ def test_what_cannot_be_judged_is_inconclusive_and_nothing_reaches_the_users_lab
     assert {"the connection my_own", "the link data/outside"} <= set(report.not_carried)
     assert loaded.returncode == 2
     assert loaded.stdout.splitlines()[-1].startswith("INCONCLUSIVE")
-    assert "try DATE=" in loaded.stdout
+    assert "try --date " in loaded.stdout
 
-    declarations = lab.home.dags / "drills.toml"
-    declared = declarations.read_text()
-    declarations.write_text(declared.replace("carry = []", 'carry = ["my_own"]'))
-    try:
-        carried = lab.drill("uses_own_connection", only="rerun")
-    finally:
-        declarations.write_text(declared)
+    declare(carry=["my_own"])
+    carried = lab.drill("uses_own_connection", only="rerun")
     assert "the connection my_own" not in carried.not_carried
     # It came along, and its host is now the copy's Postgres, which has a password of its own.
     assert "password authentication failed" in carried.dags[0].trials[-1].note
@@ -178,9 +181,9 @@ def test_every_other_bundled_dag_passes(lab, blank):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_drill_changes_nothing_and_its_lab_is_removed(lab, subjects, make, how):
     before = state_of(lab)
-    process = start(lab.home.root, "drill", "--dag", "plain_insert")
+    process = start(lab.project.root, "drill", "--dag", "plain_insert")
     (root,) = eventually(lambda: copies(lab), 300)
-    project = Lab.at(root).identity.project
+    project = open_lab(root, Reporter()).cluster.identity.project
     os.killpg(process.pid, how)
     assert "Traceback" not in process.communicate(timeout=120)[0]
     if how == signal.SIGKILL:

@@ -70,7 +70,7 @@ def test_a_retry_that_succeeds_raises_no_alert(lab, new_alerts):
 
 @pytest.mark.slow
 def test_the_webhook_gets_the_alert_and_its_refusal_loses_nothing(lab, make, new_alerts):
-    lab.configure({"LAB_ALERT_WEBHOOK": "http://source:8000/my-hook"})
+    lab.cluster.configure({"LAB_ALERT_WEBHOOK": "http://source:8000/my-hook"})
     try:
         lab.up()
         with lab.fail("alerting", "once"):
@@ -79,5 +79,5 @@ def test_the_webhook_gets_the_alert_and_its_refusal_loses_nothing(lab, make, new
         assert len(new_alerts("alerting")) == 1
         assert "my-hook" not in make("logs", DAG="alerting").stdout
     finally:
-        lab.configure({"LAB_ALERT_WEBHOOK": ""})
+        lab.cluster.configure({"LAB_ALERT_WEBHOOK": ""})
         lab.up()

@@ -66,9 +66,9 @@ def test_the_marts_wait_for_both_fleets_then_build_and_test_the_models(lab, blan
     assert lab.sql("SELECT DISTINCT zone FROM marts.busiest_zones WHERE fleet = 'green' AND place = 1") == [
         {"zone": 74}
     ]
-    assert "PASS=3" in "".join(path.read_text() for path in lab.home.logs.glob("dag_id=taxi_marts/*/*dbt_test/*"))
-    for path in lab.home.logs.rglob("*.log"):
-        assert lab.settings.warehouse_password not in path.read_text()
+    assert "PASS=3" in "".join(path.read_text() for path in lab.project.logs.glob("dag_id=taxi_marts/*/*dbt_test/*"))
+    for path in lab.project.logs.rglob("*.log"):
+        assert lab.cluster.settings.warehouse_password not in path.read_text()
 
 
 def test_the_marts_fail_at_once_when_a_daily_run_failed(lab, blank):

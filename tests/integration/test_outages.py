@@ -2,9 +2,8 @@
 
 import pytest
 
-from airflow_lab import cluster, faults, health
-from airflow_lab.docker import engine
-from airflow_lab.runs import launch
+from airflow_lab.airflow import faults
+from airflow_lab.cluster import engine
 from driving import eventually, tasks_at_once
 
 pytestmark = pytest.mark.slow
@@ -21,7 +20,7 @@ def test_the_cluster_recovers_from_every_outage_with_the_right_data(lab, blank):
 
 def test_a_worker_killed_on_the_last_try_raises_exactly_one_alert(lab, new_alerts):
     with lab.fail("alerting", "once", how="hang") as fault:
-        run_id = launch.create(lab, "alerting", None, {}, drain=True)
+        run_id = lab.runs.create("alerting", None, {}, drain=True)
         eventually(lambda: fault.fired)
         lab.kill("worker")
     lab.heal()
@@ -33,17 +32,17 @@ def test_a_worker_killed_on_the_last_try_raises_exactly_one_alert(lab, new_alert
 
 
 def test_after_redis_restarts_the_worker_takes_as_many_tasks_as_before(lab):
-    engine.docker("restart", "--time=0", cluster.select(lab, "redis")[0].id)
+    engine.docker("restart", "--time=0", lab.cluster.select("redis")[0].id)
     assert lab.trigger("echo").task("report").tries == 1
     assert tasks_at_once(lab) == 8
 
 
 def test_a_task_that_outlasts_a_restart_of_redis_takes_only_its_own_slot(lab, make):
-    held = faults.arm(lab.home, [faults.Fault("echo", "report", "hold")])
-    run_id = launch.create(lab, "echo", None, {}, drain=True)
+    held = faults.arm(lab.project, [faults.Fault("echo", "report", "hold")])
+    run_id = lab.runs.create("echo", None, {}, drain=True)
     eventually(lambda: held.fired)
-    engine.docker("restart", "--time=0", cluster.select(lab, "redis")[0].id)
-    other = launch.create(lab, "alerting", None, {}, drain=True)
+    engine.docker("restart", "--time=0", lab.cluster.select("redis")[0].id)
+    other = lab.runs.create("alerting", None, {}, drain=True)
     eventually(lambda: lab.metadata.rows("SELECT 1 FROM dag_run WHERE run_id = %s AND state = 'success'", [other]))
     assert tasks_at_once(lab) == 7
     held.release()
@@ -51,20 +50,20 @@ def test_a_task_that_outlasts_a_restart_of_redis_takes_only_its_own_slot(lab, ma
 
 
 def test_status_names_a_worker_that_is_up_but_frozen_and_up_restarts_it(lab, make):
-    worker = cluster.select(lab, "worker")[0].id
+    worker = lab.cluster.select("worker")[0].id
     engine.docker("exec", worker, "sh", "-c", "kill -STOP $(cut -d' ' -f1 /proc/1/task/1/children)")
-    eventually(lambda: any(item.problem for item in health.survey(lab, lab.containers())), 20)
+    eventually(lambda: any(item.problem for item in lab.health.survey(lab.cluster.containers())), 20)
     assert "worker-1       not taking tasks" in make("status", ok=False).stdout
     make("up")
     assert lab.trigger("echo")
 
 
 def test_a_task_that_runs_out_of_memory_is_retried_and_the_cluster_survives(lab):
-    before = lab.containers()
+    before = lab.cluster.containers()
     outcome = lab.trigger("hungry")
     assert outcome
     assert outcome.task("eat").tries == 2
-    assert lab.containers() == before
+    assert lab.cluster.containers() == before
 
 
 def test_a_backfill_of_400_days_counts_every_run(lab, make, blank):
@@ -74,7 +73,7 @@ def test_a_backfill_of_400_days_counts_every_run(lab, make, blank):
 
 def test_a_month_of_30_million_rows_loads_in_a_worker_with_1500_mb(lab, blank):
     lab.seed("yellow", "2015-01", rows=30_000_000)
-    worker = cluster.select(lab, "worker")[0].id
+    worker = lab.cluster.select("worker")[0].id
     engine.docker("update", "--memory=1500m", "--memory-swap=1500m", worker)
     try:
         outcomes = [lab.trigger("taxi_monthly", "2015-01"), lab.trigger("taxi_daily", "2015-01-15")]
@@ -83,7 +82,7 @@ def test_a_month_of_30_million_rows_loads_in_a_worker_with_1500_mb(lab, blank):
         assert lab.check()
     finally:
         engine.docker("update", "--memory=4g", "--memory-swap=4g", worker)
-        for path in (*lab.home.source.rglob("*2015-01*"), *lab.data.glob("*/yellow/*2015-01/*")):
+        for path in (*(lab.project.state / "source").rglob("*2015-01*"), *lab.data.glob("*/yellow/*2015-01/*")):
             path.unlink()
 
 

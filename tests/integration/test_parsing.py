@@ -2,8 +2,7 @@
 
 import pytest
 
-from airflow_lab.api import dag_path
-from airflow_lab.runs import launch
+from airflow_lab.airflow.api import dag_path
 from driving import eventually
 
 SLOW_TO_PARSE = """
@@ -27,7 +26,7 @@ def tasks_in_the_ui(lab):
 def parsed(lab, dag_file):
     dag_file("dags/slow_names.py", "NAME = 'old'")
     dag_file("dags/slow_to_parse.py", SLOW_TO_PARSE)
-    lab.dag("slow_to_parse")
+    lab.refresh("slow_to_parse")
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def being_parsed(lab, dag_file, parsed):
 
 
 def test_a_callback_that_comes_due_during_a_parse_is_not_left_waiting(lab, being_parsed):
-    launch.create(lab, "slow_to_parse", None, {}, drain=True)
+    lab.runs.create("slow_to_parse", None, {}, drain=True)
     eventually((lab.data / "called").exists)
 
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from airflow_lab.api import dag_path
+from airflow_lab.airflow.api import dag_path
 from driving import eventually, returned, run, start, tasks_at_once
 
 DAG = """
@@ -85,7 +85,7 @@ def test_a_backfill_mends_the_interval_and_conf_of_a_run_that_was_triggered_by_h
     ],
 )
 def test_bad_usage_is_refused_before_anything_runs(lab, blank, arguments, says):
-    result = run(lab.home.root, "airflow-lab", *arguments.split(), ok=False)
+    result = run(lab.project.root, "airflow-lab", *arguments.split(), ok=False)
     assert (result.returncode, says in result.stderr) == (2, True), result.stderr
     assert not lab.metadata.rows("SELECT 1 FROM dag_run")
 
@@ -102,7 +102,7 @@ def test_a_range_means_the_logical_dates_that_the_schedule_really_has(lab, dag_i
 
 def test_two_backfills_at_once_are_both_right(lab, blank):
     both = [
-        start(lab.home.root, "backfill", "--dag", "echo", "--from", first, "--to", "2024-01-08")
+        start(lab.project.root, "backfill", "--dag", "echo", "--from", first, "--to", "2024-01-08")
         for first in ("2024-01-01", "2024-01-05")
     ]
     said = [process.communicate(timeout=120)[0] for process in both]
@@ -114,7 +114,7 @@ def test_two_backfills_at_once_are_both_right(lab, blank):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_after_an_interrupted_backfill_the_next_one_works(lab, make, blank, how):
     with lab.fail("echo", "report", how="hang") as fault:
-        process = start(lab.home.root, "backfill", "--dag", "echo", "--from", "2024-01-01", "--to", "2024-01-03")
+        process = start(lab.project.root, "backfill", "--dag", "echo", "--from", "2024-01-01", "--to", "2024-01-03")
         eventually(lambda: fault.fired)
         os.killpg(process.pid, how)
         said = process.communicate(timeout=30)[0]
@@ -146,8 +146,18 @@ def test_an_edited_plugin_restarts_the_services_that_hold_it(lab, make, dag_file
     for value in (1, 2):
         dag_file("plugins/my_steps.py", f"NAMES = ['v{value}']\nVALUE = {value}\n")
         result = make("trigger", DAG="edited", FORMAT="json")
-        assert "plugins/ has changed: restarting" in result.stderr
+        assert "plugins/my_steps.py has changed: restarting" in result.stderr
         assert returned(lab, "edited", json.loads(result.stdout)["runs"][0]["run_id"]) == [value]
+
+
+@pytest.mark.slow
+def test_a_projects_own_cluster_policy_works_beside_the_labs(lab, dag_file):
+    dag_file("plugins/airflow_local_settings.py", "def task_policy(task):\n    task.retries = 1\n")
+    with lab.fail("echo", "report") as fault:
+        assert lab.trigger("echo").task("report").tries == 2
+    assert fault.fired
+    (lab.project.plugins / "airflow_local_settings.py").write_text("")
+    lab.refresh("echo")
 
 
 def test_doctor_and_trigger_name_a_missing_pool_and_doctor_a_dag_that_is_never_built(lab, make, dag_file):
@@ -176,8 +186,8 @@ def test_debug_stops_at_a_breakpoint_fails_with_the_task_and_leaves_no_history(l
         "    first() >> second()\ndebugged()\n",
     )
     debug = ("make", "debug", "DAG=debugged", "DATE=2024-01-01")
-    assert "(Pdb) 42" in run(lab.home.root, *debug, "TASK=first", input="p secret\nc\n").stdout
-    assert "Failed: second" in run(lab.home.root, *debug, input="c\n", ok=False).stdout
+    assert "(Pdb) 42" in run(lab.project.root, *debug, "TASK=first", input="p secret\nc\n").stdout
+    assert "Failed: second" in run(lab.project.root, *debug, input="c\n", ok=False).stdout
     output = make("debug", DAG="echo", DATE="2024-01-15").text
     assert "'interval': ['2024-01-15', '2024-01-16']" in output
     assert "Traceback" not in output

@@ -1,7 +1,7 @@
 import json
 from datetime import datetime
 
-from airflow_lab.api import dag_path
+from airflow_lab.airflow.api import dag_path
 from driving import eventually
 
 

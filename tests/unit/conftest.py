@@ -1,4 +1,5 @@
 import http.server
+import textwrap
 import threading
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,10 +8,10 @@ import duckdb
 import pytest
 from hypothesis import settings
 
-from airflow_lab import scaffold
-from airflow_lab.home import Home
+from airflow_lab.project import init
+from airflow_lab.project.folder import Project
 from airflow_lab.reporting import Reporter
-from airflow_lab.seeding.source import Source
+from airflow_lab.taxi.source import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,14 +31,26 @@ def reporter():
 
 
 @pytest.fixture
-def home(tmp_path):
-    scaffold.write(tmp_path / "lab", empty=True)
-    return Home(tmp_path / "lab")
+def project(tmp_path):
+    """A new folder, as `init --empty` makes it."""
+    init.write(tmp_path / "lab", {})
+    return Project.find(tmp_path / "lab")
 
 
 @pytest.fixture
-def publisher(home, reporter):
-    return Source(home, reporter)
+def declare(project):
+    """Writes the project's lab.toml, and returns the project as read from it."""
+
+    def declare(text):
+        (project.root / "lab.toml").write_text(textwrap.dedent(text))
+        return Project.find(project.root)
+
+    return declare
+
+
+@pytest.fixture
+def publisher(project, reporter):
+    return Source(project, reporter)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_lab.recount import count_by_day
+from airflow_lab.taxi.recount import count_by_day
 from taxi.daily import Day
 from taxi.errors import SuspectMonth, UnusableData
 from taxi.fleets import GREEN, YELLOW

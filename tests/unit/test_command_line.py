@@ -1,20 +1,20 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from airflow_lab import scaffold
-from airflow_lab.commands.options import normalise
-from airflow_lab.docker import engine, images
+from airflow_lab.cli.options import normalise
+from airflow_lab.cluster import engine
 from airflow_lab.errors import LabError
-from driving import make_in
+from driving import USER_ENVIRONMENT, make_in
 
 
-def run(home, *arguments, **environment):
+def run(project, *arguments, **environment):
     command = [sys.executable, "-m", "airflow_lab", *arguments]
-    return subprocess.run(command, cwd=home.dags, env=os.environ | environment, capture_output=True, text=True)
+    return subprocess.run(command, cwd=project.dags, env=USER_ENVIRONMENT | environment, capture_output=True, text=True)
 
 
 def fake_docker(folder, script):
@@ -23,22 +23,27 @@ def fake_docker(folder, script):
     return str(folder)
 
 
-def test_a_mistyped_target_fails_and_a_folder_does_not_stand_in_for_one(home):
-    (home.state / "tool.mk").write_text("TOOL = echo\n")
-    (home.root / "logs").mkdir()
-    make = make_in(home.root)
+def use_as_tool(project, command):
+    with (project.root / "Makefile").open("a") as makefile:
+        makefile.write(f"LAB_TOOL = {command}\n")
+
+
+def test_a_mistyped_target_fails_and_a_folder_does_not_stand_in_for_one(project):
+    use_as_tool(project, "echo")
+    (project.root / "logs").mkdir()
+    make = make_in(project.root)
     assert make("chek", ok=False).returncode == 2
     assert make("logs").stdout == "logs\n"
 
 
-def test_make_passes_its_command_line_untouched_and_nothing_from_the_environment(home):
-    (home.root / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
-    (home.state / "tool.mk").write_text(f"TOOL = {sys.executable} echo.py\n")
+def test_make_passes_its_command_line_untouched_and_nothing_from_the_environment(project):
+    (project.root / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    use_as_tool(project, f"{sys.executable} echo.py")
     value = """select '$(shell touch x)', "$$HOME" `touch x`; -- é # \\n\nnext"""
     environment = os.environ | {"NAME": "from the environment", "MAKEFLAGS": "", "MAKELEVEL": "0"}
-    output = subprocess.check_output(["make", "sql", f"Q={value}"], cwd=home.root, env=environment)
+    output = subprocess.check_output(["make", "sql", f"Q={value}"], cwd=project.root, env=environment)
     assert normalise(json.loads(output)) == ["sql", f"--q={value}"]
-    assert not (home.root / "x").exists()
+    assert not (project.root / "x").exists()
 
 
 @pytest.mark.parametrize("typed", [["--YES=1"], ["--yes", "1"], ["--yes"]])
@@ -48,7 +53,7 @@ def test_a_switch_can_be_given_with_a_value(typed):
 
 
 def test_help_and_the_pytest_plugin_load_nothing_heavy():
-    script = "import sys, airflow_lab.commands.main, airflow_lab.pytest_plugin; print(*sys.modules)"
+    script = "import sys, airflow_lab.cli.main, airflow_lab.testing.plugin; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"duckdb", "httpx", "psycopg2", "airflow", "airflow_lab.lab"}
 
@@ -63,8 +68,8 @@ def test_help_and_the_pytest_plugin_load_nothing_heavy():
         ('[ "$1" = info ] && echo 1000000000 /; exit 0', "0.9 GiB of memory"),
     ],
 )
-def test_trouble_with_docker_is_said_plainly(home, tmp_path, command, code, script, says):
-    result = run(home, command, PATH=fake_docker(tmp_path, script) if script else str(tmp_path))
+def test_trouble_with_docker_is_said_plainly(project, tmp_path, command, code, script, says):
+    result = run(project, command, PATH=fake_docker(tmp_path, script) if script else str(tmp_path))
     assert result.returncode == code
     assert says in result.stdout + result.stderr
     assert "Traceback" not in result.stderr
@@ -76,39 +81,25 @@ def test_too_little_disk_is_said(tmp_path, monkeypatch):
         engine.require_room(tmp_path, disk=2**60)
 
 
-def test_images_are_named_by_their_inputs_and_by_nothing_else(home, reporter, monkeypatch):
-    monkeypatch.setattr(engine, "has_image", lambda _: True)
-    before = images.ensure(home, reporter)
-    dockerfile, requirements = home.compose / "Dockerfile", home.compose / "requirements.txt"
-    dockerfile.write_bytes(dockerfile.read_bytes().replace(b"\n", b"\r\n"))
-    requirements.write_text("# only a comment\n")
-    assert images.ensure(home, reporter) == before
-    requirements.write_text("cowsay\n")
-    after = images.ensure(home, reporter)
-    assert after.core == before.core
-    assert after.airflow != before.airflow
-    (home.compose / "locks" / "airflow.txt").write_text("other")
-    assert images.ensure(home, reporter).core != before.core
+def test_version(project):
+    assert run(project, "--version").stdout == "airflow-lab 0.2.0\n"
 
 
-def test_init_adds_what_is_missing_and_overwrites_nothing(tmp_path):
-    (tmp_path / "dags").mkdir()
-    mine = {"dags/taxi_daily.py": "mine", "Makefile": "mine", ".gitignore": "*.log\n"}
-    for name, text in mine.items():
-        (tmp_path / name).write_text(text)
-    written, notes = scaffold.write(tmp_path, empty=False)
-    assert {name: (tmp_path / name).read_text() for name in mine} == mine
-    assert {"compose/compose.yaml", "dags/taxi_monthly.py", "tests/test_lab.py"} <= set(written)
-    assert any("Add .env" in note for note in notes)
-    assert scaffold.write(tmp_path, empty=False)[0] == []
+def test_a_hint_says_make_only_when_the_tool_was_called_through_make(project, tmp_path):
+    path = f"{fake_docker(tmp_path, 'exit 0')}:{os.environ['PATH']}"
+    assert "Start it with `airflow-lab up`" in run(project, "trigger", "--dag", "a", PATH=path).stderr
+    assert (
+        "Start it with `make up`" in make_in(project.root, environment={"PATH": path})("trigger", False, DAG="a").stderr
+    )
 
 
-def test_an_empty_lab_has_no_taxis_and_no_dbt(home):
-    assert not [path for path in home.root.rglob("*") if "taxi" in path.name or "dbt" in path.name]
+def test_make_works_in_a_clone_that_has_no_state_folder(project):
+    shutil.rmtree(project.state)
+    assert "Start the lab" in make_in(project.root)("help").stdout
 
 
-def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_path):
-    (home.dags / "old.py").write_text(
+def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(project, tmp_path):
+    (project.dags / "old.py").write_text(
         "from airflow import DAG\n"
         "from airflow.utils.dates import days_ago\n"
         "from airflow.operators.python_operator import PythonOperator\n"
@@ -118,8 +109,8 @@ def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_p
         "        op_args=['{{ execution_date }}'])\n"
         "from airflow.providers.postgres.operators.postgres import PostgresOperator\n"
     )
-    (home.dags / "silent.py").write_text("from factory import build\nbuild()\n")
-    said = run(home, "doctor", PATH=str(tmp_path)).stdout
+    (project.dags / "silent.py").write_text("from factory import build\nbuild()\n")
+    said = run(project, "doctor", PATH=str(tmp_path)).stdout
     for advice in ("`schedule`", "pendulum.today", "airflow.providers.standard", "Leave out `provide_context`"):
         assert advice in said
     assert "old.py:7: `execution_date` is gone in Airflow 3. Use `logical_date`" in said
@@ -127,13 +118,13 @@ def test_doctor_gives_the_airflow_3_spelling_and_names_skipped_files(home, tmp_p
     assert "dags/silent.py is skipped" in said
 
 
-def test_reset_removes_the_volume_although_docker_will_not_remove_the_network(home, tmp_path):
+def test_reset_removes_the_volume_although_docker_will_not_remove_the_network(project, tmp_path):
     script = f"""case "$1 $2" in
         "network rm") echo has active endpoints >&2; exit 1;;
         "network ls"|"volume ls") echo one;;
         "volume rm") echo "$3" > {tmp_path}/removed;;
     esac"""
-    assert run(home, "reset", "--yes", PATH=fake_docker(tmp_path, script)).returncode == 0
+    assert run(project, "reset", "--yes", PATH=fake_docker(tmp_path, script)).returncode == 0
     assert (tmp_path / "removed").read_text() == "one\n"
 
 

@@ -6,12 +6,10 @@ from xml.etree import ElementTree
 import duckdb
 import pytest
 
-from airflow_lab import declarations
 from airflow_lab.drills import cuts
 from airflow_lab.drills.comparison import Checker
 from airflow_lab.drills.report import DagReport, Report, Trial
 from airflow_lab.drills.snapshots import Recorder
-from airflow_lab.errors import LabError
 
 
 @pytest.fixture
@@ -148,13 +146,3 @@ def test_the_worst_verdict_stands_and_nothing_tried_is_no_pass(tmp_path, verdict
     assert report.summary.startswith(f"{overall}:")
     assert bool(report) == (overall == "PASS")
     assert len(ElementTree.fromstring(report.as_junit()).findall(".//failure")) == verdicts.count("FAIL")
-
-
-@pytest.mark.parametrize(
-    ("text", "says"),
-    [("[d]\nignor = []", "Nearest: ignore"), ('[d]\nignore = "t"', "must be a list"), ("[d", "not valid TOML")],
-)
-def test_a_mistake_in_drills_toml_is_named(home, text, says):
-    (home.dags / "drills.toml").write_text(text)
-    with pytest.raises(LabError, match=says):
-        declarations.read(home)

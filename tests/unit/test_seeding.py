@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from airflow_lab.errors import LabError
-from airflow_lab.seeding.source import default_months, recipe_of
+from airflow_lab.taxi.source import default_months, recipe_of
 from real_data import TLC, needs_real_data
 
 JANUARY = date(2024, 1, 1)
@@ -116,7 +116,7 @@ def test_a_bad_file_is_refused_and_the_published_one_stays(publisher, tmp_path, 
 def test_synthetic_data_replaces_a_real_file_only_when_forced(publisher, tmp_path, reporter):
     publish(publisher, tmp_path / "green_tripdata_2024-01.csv", CLEAN)
     publisher.publish_synthetic(None, [JANUARY], 10, force=False)
-    assert "green 2024-01 is a real file, and stays. FORCE=1 replaces it." in reporter.said
+    assert "green 2024-01 is a real file, and stays. --force replaces it." in reporter.said
     with pytest.raises(LabError, match="real file"):
         publisher.publish_synthetic("green", [JANUARY], 10, force=False)
     assert recipe_of(publisher.trips("green", JANUARY)) is None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from airflow_lab.database import Database
+from airflow_lab.cluster.database import Database
 
 MOST_CUTS = 12
 

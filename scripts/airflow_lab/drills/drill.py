@@ -7,12 +7,13 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airflow_lab import dates, declarations
+from airflow_lab import dates
 from airflow_lab.drills import planning, scenarios, stage
 from airflow_lab.drills.judge import Judge
 from airflow_lab.drills.report import DagReport, Report
 from airflow_lab.errors import LabError, unknown
-from airflow_lab.home import write_whole
+from airflow_lab.files import write_whole
+from airflow_lab.hints import command
 from airflow_lab.lab import Lab
 
 KEPT_REPORTS = 20
@@ -30,7 +31,7 @@ def chosen_scenarios(only: str | None) -> tuple[str, ...]:
 
 
 def new_report(origin: Lab) -> Report:
-    reports, now = origin.home.state / "drills", datetime.now(UTC)
+    reports, now = origin.project.state / "drills", datetime.now(UTC)
     reports.mkdir(exist_ok=True)
     for old in sorted(reports.iterdir())[: -KEPT_REPORTS + 1]:
         shutil.rmtree(old)
@@ -39,14 +40,16 @@ def new_report(origin: Lab) -> Report:
 
 
 def drill(origin: Lab, dag_ids: list[str], date: str | None = None, only: str | None = None) -> Report:
-    """With no DAG: every DAG in dags/drills.toml, through every scenario."""
+    """With no DAG: every DAG in lab.toml, through every scenario."""
     began = time.monotonic()
-    declared = declarations.read(origin.home)
+    declared = origin.project.config
     names = chosen_scenarios(only if dag_ids else only or "all")
-    if not (dag_ids := dag_ids or list(declared.dags)):
-        raise LabError(f"Name a DAG, as in `make drill DAG=my_dag`, or list some in {declarations.FILE}.")
+    if not (dag_ids := dag_ids or list(declared.drills)):
+        raise LabError(f"Name a DAG, as in {command('drill', dag='my_dag')}, or list some under [drills] in lab.toml.")
     # Bad usage is refused before a cluster is started for it.
-    chosen = {dag_id: planning.choose(origin, origin.dag(dag_id), declared.of(dag_id), date) for dag_id in dag_ids}
+    chosen = {
+        dag_id: planning.choose(origin, origin.refresh(dag_id), declared.drill(dag_id), date) for dag_id in dag_ids
+    }
     report = new_report(origin)
     origin.reporter.say(f"Drilling {', '.join(dag_ids)} on a disposable copy of the lab: {', '.join(names)}.")
     with stage.copy_of(origin) as (lab, report.not_carried):
@@ -55,8 +58,10 @@ def drill(origin: Lab, dag_ids: list[str], date: str | None = None, only: str | 
             if base:
                 base.restore()
             report.dags.append(DagReport(dag_id, dates.show(tick.logical_date)))
-            Judge(origin, lab, report.dags[-1], declared.of(dag_id), tick, report.folder / "logs" / dag_id).run(names)
+            Judge(origin, lab, report.dags[-1], declared.drill(dag_id), tick, report.folder / "logs" / dag_id).run(
+                names
+            )
     report.seconds = round(time.monotonic() - began, 1)
     report.save()
-    write_whole(origin.home.shared / "last-drill.json", json.dumps(report.as_json()), 0o644)
+    write_whole(origin.project.shared / "last-drill.json", json.dumps(report.as_json()), 0o644)
     return report

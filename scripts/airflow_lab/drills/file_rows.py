@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from airflow_lab.database import quoted
+from airflow_lab.cluster.database import quoted
 
 Record = Mapping[str, str | None]
 MOST_FIELDS = 100

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import shlex
 import shutil
 import time
 from collections import Counter
@@ -13,8 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow_lab import dates
-from airflow_lab.database import Row
-from airflow_lab.declarations import FILE, Declaration
+from airflow_lab.airflow import schedules
+from airflow_lab.airflow.schedules import Tick
+from airflow_lab.cluster.database import Row
 from airflow_lab.drills import cuts, planning
 from airflow_lab.drills.comparison import Checker
 from airflow_lab.drills.report import FAIL, INCONCLUSIVE, NOT_APPLICABLE, DagReport, Trial, likely_cause
@@ -23,16 +23,12 @@ from airflow_lab.drills.snapshots import Recorder, Snapshot
 from airflow_lab.drills.stage import Checkpoint
 from airflow_lab.drills.workload import Stuck, Workload
 from airflow_lab.errors import BrokenDag, LabError
+from airflow_lab.hints import line, option
 from airflow_lab.lab import Lab
-from airflow_lab.runs import ticks
-from airflow_lab.runs.ticks import Tick
+from airflow_lab.project.config import FILE, Drill
 
 # A faulty run may take this much longer than a clean one before it counts as stuck.
 PATIENCE_FACTOR, PATIENCE_SECONDS = 5, 120
-UNWOKEN = """
-    SELECT DISTINCT dag_id FROM asset_event e JOIN dag_schedule_asset_reference USING (asset_id) JOIN dag USING (dag_id)
-    WHERE e.id > %(event)s AND timetable_type ~ 'Asset(Or|And)Time'
-"""
 
 
 class CannotTell(Exception):
@@ -49,13 +45,13 @@ class Reference:
 
 
 class Judge:
-    def __init__(self, origin: Lab, lab: Lab, report: DagReport, declared: Declaration, tick: Tick, logs: Path) -> None:
+    def __init__(self, origin: Lab, lab: Lab, report: DagReport, declared: Drill, tick: Tick, logs: Path) -> None:
         self.origin, self.lab = origin, lab
         self.declared, self.tick = declared, tick
         self.report, self.logs = report, logs
         self.began, self.may_skew = datetime.now(UTC), True
-        self.warehouse = lab.superuser("warehouse")
-        self.recorder = Recorder(lab.home.root / f"snapshots-{report.dag}")
+        self.warehouse = lab.cluster.superuser("warehouse")
+        self.recorder = Recorder(lab.project.root / f"snapshots-{report.dag}")
 
     def run(self, names: tuple[str, ...]) -> None:
         """Whatever goes wrong, the trials so far stay in the report."""
@@ -79,12 +75,12 @@ class Judge:
             yield
         except (CannotTell, LabError, Stuck) as problem:
             hint = f"\nIt imports in your lab, so it may need something from `carry` in {FILE}."
-            note = self.lab.redact(str(problem)) + hint * isinstance(problem, BrokenDag)
+            note = self.lab.cluster.redact(str(problem)) + hint * isinstance(problem, BrokenDag)
             self.report.trials.append(Trial(scenario, "no fault", INCONCLUSIVE, note=note))
 
     def learn(self, names: tuple[str, ...]) -> tuple[Scenarios, Reference]:
         self.lab.reporter.waiting(f"{self.report.dag}: preparing")
-        dag = self.lab.dag(self.report.dag)
+        dag = self.lab.refresh(self.report.dag)
         neighbour = planning.neighbour(self.lab, dag, self.tick) if "order" in names else "not asked for"
         planning.prepare(self.origin, self.lab, dag, [self.tick, *([neighbour] if isinstance(neighbour, Tick) else [])])
         self.start = Checkpoint.save(self.lab, "start")
@@ -95,7 +91,7 @@ class Judge:
         first = self.clean([self.tick], "clean run 1")
         took = time.monotonic() - began
         scenarios = Scenarios(self.work, self.tick, neighbour, self.work.tries(), cuts.writes(self.warehouse))
-        for sleeper in self.lab.metadata.rows(UNWOKEN, self.start.newest):
+        for sleeper in self.lab.metadata.query("dags_not_woken_by_assets", event=self.start.newest["event"]):
             self.report.left_out.append(
                 f"runs of {sleeper['dag_id']} (it also has a time schedule: drill it by itself)"
             )
@@ -132,7 +128,7 @@ class Judge:
             other = planning.never_run(self.origin, self.work.dag, self.tick)
         except LabError:
             return f"{why}."
-        return f"{why}: try DATE={ticks.label(self.work.dag, other.logical_date)}."
+        return f"{why}: try {option('date', schedules.label(self.work.dag, other.logical_date))}."
 
     def note_unsteady(self, checker: Checker) -> None:
         if checker.unsteady:
@@ -173,7 +169,7 @@ class Judge:
             struck, error = Struck(True, False), str(stuck)
         kept = self.logs / f"{len(list(self.logs.glob('*'))) + 1:02}-{re.sub(r'[^A-Za-z0-9_]+', '-', label)[:80]}"
         kept.mkdir(parents=True)
-        for logs in self.lab.home.logs.glob("dag_id=*"):
+        for logs in self.lab.project.logs.glob("dag_id=*"):
             shutil.copytree(logs, kept / logs.name)
         return struck, error
 
@@ -195,9 +191,7 @@ class Judge:
             trial.differences = reference.checker.differences(reference.snapshot, actual)
         if trial.findings:
             trial.verdict, trial.cause = FAIL, likely_cause(trial)
-            trial.repeat = shlex.join(
-                ["make", "drill", f"DAG={self.report.dag}", f"DATE={self.report.date}", f"ONLY={scenario}"]
-            )
+            trial.repeat = line("drill", dag=self.report.dag, date=self.report.date, only=scenario)
         return trial
 
     def measure(self, trial: Trial, struck: Struck) -> None:

@@ -5,62 +5,59 @@ import shutil
 import time
 from datetime import UTC, datetime, timedelta
 
-from airflow_lab import dates, declarations
-from airflow_lab.api import dag_path
-from airflow_lab.code import Dag
-from airflow_lab.declarations import FILE, Declaration
+from airflow_lab import dates
+from airflow_lab.airflow import schedules
+from airflow_lab.airflow.parsing import Dag
+from airflow_lab.airflow.schedules import Tick
 from airflow_lab.drills.workload import Workload
 from airflow_lab.errors import LabError
+from airflow_lab.hints import option
 from airflow_lab.lab import Lab
-from airflow_lab.runs import ticks
-from airflow_lab.runs.ticks import Tick
+from airflow_lab.project.access import open_to_containers
+from airflow_lab.project.config import FILE, Drill
 
 # Wider and wider, so that neither a schedule of minutes nor one of years lists too many runs.
 WINDOWS = tuple(timedelta(days=days) for days in (3, 100, 1200))
-SEEDED_ROWS = 100_000
 
 
 def never_run(lab: Lab, dag: Dag, besides: Tick | None = None) -> Tick:
     """The latest date that is over and has no run in the user's lab."""
     now = datetime.now(UTC)
-    ran = {
-        row["logical_date"]
-        for row in lab.metadata.rows("SELECT logical_date FROM dag_run WHERE dag_id = %s", [dag.dag_id])
-    }
+    ran = {run["logical_date"] for run in lab.metadata.query("runs_of_dag", dag=dag.dag_id, first=None, last=None)}
     ran.add(besides and besides.logical_date)
-    _, facts = ticks.ask(lab, dag, now, now)
-    end = min(now, facts["end_date"] or now)
+    found = schedules.window(lab.api, dag, now, now)
+    end = min(now, found.end_date or now)
     for window in WINDOWS:
-        if facts["periodic"]:
-            candidates = ticks.ask(lab, dag, end - window, end)[0]
+        if found.periodic:
+            candidates = schedules.window(lab.api, dag, end - window, end).ticks
         else:
             midnight = end.replace(hour=0, minute=0, second=0, microsecond=0)
             candidates = [Tick(midnight - timedelta(days=back), None) for back in range(window.days, 0, -1)]
             candidates.insert(0, Tick(end.replace(microsecond=0), None))
         for tick in reversed(candidates):
-            if tick.logical_date not in ran and is_allowed(tick, facts["start_date"], end):
+            if tick.logical_date not in ran and is_allowed(tick, found.start_date, end):
                 return tick
-    raise LabError(f"{dag.dag_id} has no past date that has not run. Name one with DATE=.")
+    raise LabError(f"{dag.dag_id} has no past date that has not run. Name one with {option('date')}.")
 
 
 def is_allowed(tick: Tick, start: datetime | None, end: datetime) -> bool:
     return (start or tick.logical_date) <= tick.logical_date <= end and (tick.interval_end or end) <= datetime.now(UTC)
 
 
-def choose(lab: Lab, dag: Dag, declared: Declaration, date: str | None) -> Tick:
-    return ticks.on(lab, dag, typed)[0] if (typed := date or declared.date) else never_run(lab, dag)
+def choose(lab: Lab, dag: Dag, declared: Drill, date: str | None) -> Tick:
+    return schedules.on(lab.api, dag, typed)[0] if (typed := date or declared.date) else never_run(lab, dag)
 
 
 def neighbour(lab: Lab, dag: Dag, tick: Tick) -> Tick | str:
     """The date after, or else before; or why order cannot be tested."""
-    if any(task["depends_on_past"] for task in lab.api.call("GET", dag_path(dag.dag_id, "tasks"))["tasks"]):
+    if any(task["depends_on_past"] for task in lab.api.tasks(dag.dag_id)):
         return "the DAG fixes its order with depends_on_past"
     now, at = datetime.now(UTC), tick.logical_date
     for window in WINDOWS:
-        near, facts = ticks.ask(lab, dag, at - window, at + window)
-        if not facts["periodic"]:
+        found = schedules.window(lab.api, dag, at - window, at + window)
+        if not found.periodic:
             return "the DAG has no schedule"
-        allowed = [one for one in near if is_allowed(one, facts["start_date"], min(now, facts["end_date"] or now))]
+        allowed = [one for one in found.ticks if is_allowed(one, found.start_date, min(now, found.end_date or now))]
         later = [one for one in allowed if one.logical_date > at]
         earlier = [one for one in allowed if one.logical_date < at]
         if later or earlier:
@@ -72,32 +69,32 @@ def place_files(origin: Lab, lab: Lab, files: dict[str, str], chosen: list[Tick]
     for target, source in files.items():
         for name in {target.replace("{ds}", f"{tick.logical_date:%Y-%m-%d}") for tick in chosen}:
             copy = lab.data / name.removeprefix("data/")
-            if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.home.root / source).is_file():
+            if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.project.root / source).is_file():
                 raise LabError(f"{FILE}: {target!r} must be a path inside data/, and {source!r} a file in the lab.")
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(origin.home.root / source, copy)
+            shutil.copyfile(origin.project.root / source, copy)
             # As if it had been lying there, so that no sensor waits for it to settle.
             os.utime(copy, (time.time() - 3600,) * 2)
 
 
 def prepare(origin: Lab, lab: Lab, dag: Dag, chosen: list[Tick], waiting: tuple[str, ...] = ()) -> None:
     """`waiting` is the DAGs that need this one."""
-    every = declarations.read(origin.home)
-    declared = every.of(dag.dag_id)
+    every = origin.project.config
+    declared = every.drill(dag.dag_id)
     if dag.dag_id in waiting:
         raise LabError(f"{FILE}: `after` goes in a circle: {' > '.join([*waiting, dag.dag_id])}.")
     # An asset from upstream must not run it before its time.
-    lab.api.call("PATCH", dag_path(dag.dag_id), {"is_paused": True})
+    lab.api.set_paused(dag.dag_id, True)
     if declared.seed:
-        periods = [dates.parse(ticks.label(dag, tick.logical_date)).first for tick in chosen]
-        lab.source.publish_missing(declared.seed, sorted({one.date().replace(day=1) for one in periods}), SEEDED_ROWS)
+        periods = [dates.parse(schedules.label(dag, tick.logical_date)).first for tick in chosen]
+        lab.example.publish_missing(lab.cluster, declared.seed, sorted({one.date().replace(day=1) for one in periods}))
     place_files(origin, lab, declared.files, chosen)
-    lab.home.open_to_containers()
+    open_to_containers(lab.project)
     for dag_id in declared.after:
-        upstream = Workload(lab, lab.dag(dag_id), every.of(dag_id).conf, every.of(dag_id).timeout)
+        upstream = Workload(lab, lab.refresh(dag_id), every.drill(dag_id).conf, every.drill(dag_id).timeout)
         own = [
             next(
-                iter(ticks.ask(lab, upstream.dag, tick.logical_date, tick.logical_date)[0]),
+                iter(schedules.window(lab.api, upstream.dag, tick.logical_date, tick.logical_date).ticks),
                 Tick(tick.logical_date, None),
             )
             for tick in chosen

@@ -150,7 +150,7 @@ def likely_cause(trial: Trial) -> str:
             )
         return (
             "The result depends on which date ran last: a run deletes or overwrites what belongs to other dates. "
-            "If that is meant, list it under `snapshots` in dags/drills.toml."
+            "If that is meant, list it under `snapshots` in lab.toml."
         )
     if trial.error:
         return "A task cannot run a second time: its first try moved, deleted or created something that it relies on."

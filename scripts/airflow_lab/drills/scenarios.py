@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from airflow_lab import cluster, faults, health
-from airflow_lab.database import Row
-from airflow_lab.docker import engine
+from airflow_lab.airflow import faults
+from airflow_lab.airflow.faults import Fault
+from airflow_lab.airflow.schedules import Tick
+from airflow_lab.cluster import engine, starting
+from airflow_lab.cluster.database import Row
 from airflow_lab.drills import cuts
 from airflow_lab.drills.workload import Workload
-from airflow_lab.faults import Fault
-from airflow_lab.runs import launch
-from airflow_lab.runs.ticks import Tick
 
 DEFAULT = ("rerun", "crash-after", "cut-write", "order")
 ALL = (*DEFAULT, "outage")
@@ -69,7 +68,7 @@ class Scenarios:
             (run_id,) = self.work.start(self.tick)
             self.work.see_through()
             before, since = len(self.work.tries()), datetime.now(UTC)
-            launch.clear(self.work.lab, self.work.dag.dag_id, run_id)
+            self.work.lab.runs.clear(self.work.dag.dag_id, run_id)
             cleared = self.work.see_through()
             return Struck(len(self.work.tries()) > before, cleared, since)
 
@@ -77,7 +76,7 @@ class Scenarios:
 
     def crash_after(self) -> Iterator[Attempt]:
         def act(strikes: list[Fault]) -> Struck:
-            with faults.arm(self.work.lab.home, strikes) as armed:
+            with faults.arm(self.work.lab.project, strikes) as armed:
                 self.work.start(self.tick)
                 cleared = self.work.see_through()
                 return Struck(armed.fired == len(strikes), cleared)
@@ -89,7 +88,7 @@ class Scenarios:
             yield Attempt(f"{name} killed" + f" ({len(strikes)} mapped)" * (len(strikes) > 1), partial(act, strikes))
 
     def cut_write(self) -> Iterator[Attempt]:
-        warehouse = self.work.lab.superuser("warehouse")
+        warehouse = self.work.lab.cluster.superuser("warehouse")
 
         def act(number: int) -> Struck:
             cuts.arm(warehouse, number)
@@ -112,7 +111,7 @@ class Scenarios:
 
     def together(self) -> Struck:
         """Each task waits for its twin in the other run, so that the two do their work at the same moment."""
-        home, own = self.work.lab.home, [task for task in self.tasks if task[0] == self.work.dag.dag_id]
+        home, own = self.work.lab.project, [task for task in self.tasks if task[0] == self.work.dag.dag_id]
         gates = [faults.arm(home, [Fault(*task, "hold", "before")] * 2) for task in own]
         arrived: dict[int, float] = {}
 
@@ -148,9 +147,9 @@ class Scenarios:
             yield Attempt(f"{' and '.join(services)} killed", act)
 
     def bring_back(self) -> datetime:
-        cluster.revive(self.work.lab.containers())
+        starting.revive(self.work.lab.cluster.containers())
         since = datetime.now(UTC)
-        health.wait_until_ready(self.work.lab, may_restart=True)
+        self.work.lab.health.wait_until_ready(restarts_allowed=3)
         return since
 
     def kill_mid_run(self, services: tuple[str, ...]) -> Struck:
@@ -158,11 +157,11 @@ class Scenarios:
         lab, tasks = self.work.lab, list(self.tasks)
         # A worker dies with its task's work done; anything else dies with that work still to do.
         held = Fault(*tasks[len(tasks) // 2], "hold", "after" if "worker" in services else "before")
-        with faults.arm(lab.home, [held]) as armed:
+        with faults.arm(lab.project, [held]) as armed:
             self.work.start(self.tick)
             self.work.wait(until=lambda: armed.fired > 0)
             killed = armed.fired > 0 and all(map(lab.kill, services))
-        faults.disarm(lab.home)
+        faults.disarm(lab.project)
         time.sleep(DOWN_SECONDS)
         since = self.bring_back()
         return Struck(killed, self.work.see_through(), since)
@@ -172,11 +171,13 @@ class Scenarios:
         lab = self.work.lab
 
         def in_queue() -> bool:
-            redis = cluster.select(lab, "redis")[0].id
-            length = engine.docker("exec", redis, "redis-cli", "-a", lab.identity.password("redis"), "llen", "default")
+            redis = lab.cluster.select("redis")[0].id
+            length = engine.docker(
+                "exec", redis, "redis-cli", "-a", lab.cluster.identity.password("redis"), "llen", "default"
+            )
             return length.strip() != "0"
 
-        engine.each("pause", [worker.id for worker in cluster.select(lab, "worker")])
+        engine.each("pause", [worker.id for worker in lab.cluster.select("worker")])
         try:
             # A worker's last request for a task stays open for a second.
             time.sleep(1.5)

@@ -15,7 +15,7 @@ from pathlib import Path
 import duckdb
 from psycopg2.sql import SQL, Identifier
 
-from airflow_lab.database import Database, Row, fetch, quoted
+from airflow_lab.cluster.database import Database, Row, fetch, quoted
 from airflow_lab.drills import file_rows
 
 LABS_OWN = re.compile(r"alerts\.jsonl|\.locks/.*|(.*/)?(__pycache__/.*|[^/]*\.(lock|tmp))")

@@ -1,0 +1,1 @@
+"""The user's folder: lab.toml, .env, the lab's identity, and `init`."""

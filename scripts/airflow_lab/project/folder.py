@@ -1,0 +1,112 @@
+"""A project: a folder with a lab.toml, and where things are in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from airflow_lab.errors import LabError
+from airflow_lab.files import turn
+from airflow_lab.project import config, leftovers
+from airflow_lab.project.config import Config, listed
+from airflow_lab.reporting import Reporter
+
+STATE = ".lab"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    config: Config
+
+    @classmethod
+    def find(cls, start: Path) -> Self:
+        """Reads the project that holds this folder."""
+        for folder in (start.resolve(), *start.resolve().parents):
+            leftovers.refuse(folder)
+            if (folder / config.FILE).is_file():
+                return cls(folder, config.read(folder))
+        raise LabError(f"There is no {config.FILE} in {start} or above it. `airflow-lab init` writes one.")
+
+    @property
+    def dags(self) -> Path:
+        return self.root / self.config.dags
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / self.config.plugins
+
+    @property
+    def local_settings(self) -> Path:
+        """The folder in which Airflow looks for airflow_local_settings.py."""
+        return self.root / "config"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def env_file(self) -> Path:
+        return self.root / ".env"
+
+    @property
+    def state(self) -> Path:
+        return self.root / STATE
+
+    @property
+    def logs(self) -> Path:
+        return self.state / "logs"
+
+    @property
+    def shared(self) -> Path:
+        """Faults, worker heartbeats and the last drill: what the host and the containers tell each other."""
+        return self.state / "shared"
+
+    @property
+    def unpacked(self) -> Path:
+        """The package's own files for the cluster, where Docker can mount them."""
+        return self.state / "cluster"
+
+    @property
+    def seal(self) -> Path:
+        """The Compose file that closes a sandbox's network. A user's own lab has none."""
+        return self.state / "seal.json"
+
+    @property
+    def is_sandbox(self) -> bool:
+        return self.seal.exists()
+
+    @property
+    def how_to_add_a_package(self) -> str:
+        if self.existing(self.config.requirements):
+            return f"add it to {self.config.requirements}"
+        return f'list it in requirements.txt, put requirements = "requirements.txt" at the top of {config.FILE},'
+
+    def existing(self, names: str | list[str]) -> list[Path]:
+        """The files that a key of lab.toml names, without the usual ones that this project does not have."""
+        return [path for name in listed(names) if (path := self.root / name).is_file()]
+
+    def name_of(self, path: Path) -> str:
+        """A path as the user knows it."""
+        return path.relative_to(self.root).as_posix()
+
+    def make_state_folder(self) -> None:
+        if not (self.state / ".gitignore").exists():
+            self.state.mkdir(mode=0o700, exist_ok=True)
+            # It holds secrets, so it ignores itself whatever the project's own .gitignore says.
+            (self.state / ".gitignore").write_text("*\n")
+
+    def make_folders(self) -> None:
+        """Before Docker does: it would make them as root."""
+        self.make_state_folder()
+        shared = [self.shared / name for name in ("workers", "faults/armed", "faults/fired")]
+        for folder in (self.dags, self.data, self.logs, *shared):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def lock(self, name: str, reporter: Reporter) -> Iterator[None]:
+        """Makes commands that do the same kind of work on this project take turns."""
+        self.make_state_folder()
+        with turn(self.state / f"{name}.lock", f"another command to finish ({name})", reporter):
+            yield

@@ -1,0 +1,84 @@
+"""Makes a folder a project. It adds what is missing and overwrites nothing."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from airflow_lab import __version__
+from airflow_lab.errors import LabError
+from airflow_lab.project import bundled, config, leftovers
+from airflow_lab.project.folder import Project
+
+STARTER = Path(__file__).parent / "starter"
+PRIVATE = (".env", ".lab/", "data/")
+HEADER = "# What the whole team shares about this project's lab. Secrets and personal settings go in .env.\n"
+
+
+@dataclass
+class Result:
+    written: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_new: bool = False
+    """The folder had no DAGs, and so got a Makefile."""
+
+
+def has_dags(root: Path) -> bool:
+    return any((root / "dags").rglob("*.py"))
+
+
+def found_in(root: Path) -> dict[str, Any]:
+    """The keys of lab.toml for the files that a project already has."""
+    usual = {"requirements": config.USUAL_REQUIREMENTS, "compose": config.USUAL_COMPOSE, "objects": config.USUAL_POOLS}
+    return {key: name for key, name in usual.items() if (root / name).is_file()}
+
+
+def lab_toml(keys: dict[str, Any]) -> bytes:
+    return (HEADER + tomli_w.dumps({"tool": f">={__version__.rpartition('.')[0]}"} | keys)).encode()
+
+
+def starter_files(root: Path) -> dict[str, bytes]:
+    names = {"Makefile": "Makefile", "tests/test_lab.py": "test_lab.py"}
+    # A pytest.ini would take the place of the project's own pytest settings.
+    if not any((root / name).exists() for name in ("pyproject.toml", "setup.cfg", "tox.ini")):
+        names["pytest.ini"] = "pytest.ini"
+    return {name: (STARTER / source).read_bytes() for name, source in names.items()}
+
+
+def ignore_private_files(root: Path, result: Result, *more: str) -> None:
+    path = root / ".gitignore"
+    before = path.read_bytes() if path.exists() else b""
+    ignored = {line.strip(b"/") for line in before.split()}
+    lines = [f"/{name}" for name in PRIVATE if name.strip("/").encode() not in ignored]
+    if lines := lines + [name for name in more if name.strip("/").encode() not in ignored]:
+        separator = b"\n" if before and not before.endswith(b"\n") else b""
+        path.write_bytes(before + separator + "".join(f"{line}\n" for line in lines).encode())
+        result.written.append(".gitignore")
+
+
+def write(root: Path, example: dict[str, bytes]) -> Result:
+    """`example` holds more files for a new folder, by name. It may have a lab.toml and a test of its own."""
+    if root.exists() and not root.is_dir():
+        raise LabError(f"{root} is a file. Name a folder.")
+    leftovers.refuse(root)
+    if (root / config.FILE).exists():
+        return Result(notes=[f"{config.FILE} is there already, and stays as it is."])
+    result = Result(is_new=not has_dags(root))
+    wanted = {config.FILE: lab_toml(found_in(root))}
+    if result.is_new:
+        wanted |= starter_files(root) | example
+    for name, content in sorted(wanted.items()):
+        target = root / name
+        if target.exists() or target.is_symlink():
+            result.notes.append(f"Kept your own {name}.")
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+            result.written.append(name)
+    ignore_private_files(root, result, *(("__pycache__/", ".pytest_cache/") if result.is_new else ()))
+    if result.is_new:
+        project = Project.find(root)
+        project.dags.mkdir(exist_ok=True)
+        bundled.write_targets(project)
+    return result

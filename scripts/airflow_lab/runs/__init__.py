@@ -1,1 +1,0 @@
-"""DAG runs: which to make, making them, and watching them end."""

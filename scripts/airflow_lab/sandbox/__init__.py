@@ -1,0 +1,1 @@
+"""A sealed, disposable copy of a lab, for drills and tests."""

@@ -1,0 +1,1 @@
+"""The project's SQL for its own databases: migrations and checks."""

@@ -1,0 +1,16 @@
+"""Adds the Lab page and the lab's endpoints to the API server. Every task loads this file, so it stays light."""
+
+import os
+
+from airflow.plugins_manager import AirflowPlugin
+
+
+class LabPlugin(AirflowPlugin):
+    name = "lab"
+
+
+if os.environ.get("LAB_SERVICE") == "api-server":
+    from lab_runtime.web import app
+
+    LabPlugin.fastapi_apps = [{"name": "Lab", "app": app, "url_prefix": "/lab"}]
+    LabPlugin.external_views = [{"name": "Lab", "href": "/lab/", "url_route": "lab", "nav_top_level": True}]
