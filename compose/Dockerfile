@@ -1,42 +1,28 @@
+# The core image: everything that is locked and that every lab needs. Postgres and Redis run it as it is.
+# What a project adds (dbt, Debian's packages, its requirements) is installed on top by image/add.py.
+#
 # Kept within what Docker Engine 20.10 builds without BuildKit: no RUN --mount, no heredocs.
-# `make up` assembles the build context (scripts/airflow_lab/docker/images.py) and tags each stage by its inputs.
+# Some storage drivers take seconds over each step, and longer the more the image holds. So the steps are few, the
+# small ones come first, and there is no USER: compose.yaml gives every service its user.
 ARG BASE=debian:trixie-slim
-
-# Everything that is locked. Postgres, Redis and the source run this stage as it is.
 FROM ${BASE} AS core
-COPY host-ca.crt /opt/lab/host-ca.crt
-ARG SSL_CERT_FILE=/opt/lab/host-ca.crt
-RUN export DEBIAN_FRONTEND=noninteractive \
-    && mkdir -p /etc/postgresql-common \
-    && echo 'create_main_cluster = false' > /etc/postgresql-common/createcluster.conf \
-    && apt-get update \
-    && apt-get install -y --no-install-recommends \
-        -o Dpkg::Options::=--force-confold -o Dpkg::Options::=--force-unsafe-io \
-        ca-certificates nginx postgresql-17 python3 python3-venv redis-server tzdata \
-    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /etc/ssl/private/*
+
+# Most Python clients bring a list of authorities of their own. These settings send them to the system's store.
+ENV PATH=/opt/venv/airflow/bin:/usr/lib/postgresql/17/bin:$PATH \
+    LANG=C.UTF-8 \
+    AIRFLOW_HOME=/opt/airflow \
+    SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
+    REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
+    PIP_DISABLE_PIP_VERSION_CHECK=1
+
+# A fingerprint of host-ca.crt, by which the tool sees that the host has come to trust other authorities.
+ARG CERTIFICATES
+LABEL airflow-lab.certificates=${CERTIFICATES}
 
 COPY locks /opt/lab/locks
-# dbt pins libraries that Airflow also needs, so it gets its own environment.
-RUN python3 -m venv /opt/uv \
-    && /opt/uv/bin/pip install --quiet --no-cache-dir --cert "$SSL_CERT_FILE" -r /opt/lab/locks/uv.txt \
-    && for name in airflow dbt; do \
-        [ -f /opt/lab/locks/$name.txt ] || continue; \
-        /opt/uv/bin/uv venv --quiet --python /usr/bin/python3 /opt/venv/$name \
-        && /opt/uv/bin/uv pip install --quiet --no-cache --compile-bytecode --require-hashes \
-            --python /opt/venv/$name -r /opt/lab/locks/$name.txt || exit 1; \
-    done \
-    && echo /opt/lab/cluster/runtime > /opt/venv/airflow/lib/python3.13/site-packages/lab-runtime.pth \
-    && install -d -m 1777 /opt/airflow
-ENV PATH=/opt/venv/airflow/bin:/usr/lib/postgresql/17/bin:$PATH LANG=C.UTF-8 AIRFLOW_HOME=/opt/airflow
+COPY image/core.sh image/trust.py host-ca.crt /opt/lab/image/
+RUN sh /opt/lab/image/core.sh
 
 COPY postgres /opt/lab/postgres
 RUN install -d -o postgres -g postgres /opt/lab/empty-cluster /var/lib/lab \
     && HOME=/tmp setpriv --reuid=postgres --regid=postgres --init-groups sh /opt/lab/postgres/prepare.sh
-
-# The user's packages on top, with every locked version held. Two steps only, since some storage drivers
-# take seconds over each; so there is no USER either, and compose.yaml gives every service its user.
-FROM core AS airflow
-COPY requirements.txt host-ca.crt /opt/lab/
-RUN grep -o '^[^ ]*==[^ ]*' /opt/lab/locks/airflow.txt > /tmp/held.txt \
-    && SSL_CERT_FILE=/opt/lab/host-ca.crt /opt/uv/bin/uv pip install --no-cache --compile-bytecode \
-        --python /opt/venv/airflow -r /tmp/held.txt -r /opt/lab/requirements.txt

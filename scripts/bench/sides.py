@@ -157,6 +157,7 @@ def fresh(kind: Callable[[Lab], AnySide], origin: Project) -> Iterator[AnySide]:
         project = copy_project(origin, root).project
         # What is timed is a user's own lab, which has no seal.
         project.seal.unlink()
+        project.origin_note.unlink()
         (project.state / "seeded").touch()
         lab = Lab(project, Reporter(), example.example_of(project))
         shutil.copyfile(HERE / "dags" / "bench_probes.py", lab.project.dags / "bench_probes.py")

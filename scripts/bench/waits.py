@@ -1,5 +1,6 @@
 """The rest of what users wait for, timed on the lab alone and through its command line."""
 
+import secrets
 import shutil
 import subprocess
 import sys
@@ -91,7 +92,7 @@ def growing(side: OurLab) -> Iterator[Figure]:
     yield "backfill of January, three workers", command(lab, "backfill"), "s"
     lab.up(workers=1)
     # A line of its own each time, so that no earlier build is reused.
-    (lab.project.root / "compose/requirements.txt").write_text(f"cowsay  # {lab.cluster.identity.project}\n")
+    (lab.project.root / "compose/requirements.txt").write_text(f"cowsay<{secrets.randbelow(10**9) + 7}\n")
     yield "up, after adding a package", command(lab, "up"), "s"
 
 

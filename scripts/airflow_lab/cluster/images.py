@@ -1,30 +1,28 @@
-"""Builds the images. Each is tagged by its inputs, so labs with the same inputs share it."""
+"""The images that a lab runs. Each is tagged by its inputs, so it is built once, and labs with the same share it.
 
-import hashlib
-import io
-import os
+core -> dbt -> Debian's packages -> Python packages -> the host's authorities, if they have changed
+
+A project gets only the layers that it asks for. Those that change least come first.
+"""
+
+import json
 import re
-import ssl
-import subprocess
-import tarfile
-import tempfile
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from airflow_lab.cluster import base_image, engine
+from airflow_lab.cluster import base_image, build_failures, engine, layers, lines, network, requirements
+from airflow_lab.cluster.building import build, tag
+from airflow_lab.cluster.layers import Layer
 from airflow_lab.errors import LabError
-from airflow_lab.files import cache_folder, read_text, turn
+from airflow_lab.files import cache_folder, turn
 from airflow_lab.reporting import Reporter
 
-PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-BUILD_SECONDS = 3600
+__all__ = ["Images", "Recipe", "build", "ensure", "installed", "tag"]
 
-
-@dataclass(frozen=True)
-class Images:
-    core: str
-    airflow: str
+CORE_FILES = ("Dockerfile", "image/core.sh", "image/trust.py", "locks/airflow.txt", "locks/uv.txt")
+LAYER_FILES = ("image/add.py", "image/trust.py")
 
 
 @dataclass(frozen=True)
@@ -32,92 +30,142 @@ class Recipe:
     """What a project wants in its image."""
 
     root: Path
-    requirements: Path | None
+    """The project's folder."""
+    requirements: lines.Given
+    packages: lines.Given
+    """Debian's, as in Astro's packages.txt."""
     dbt: bool
+    needs: tuple[str, ...] = ()
+    """Requirement lines that stand-ins add."""
 
 
-def read(path: Path) -> bytes:
-    """The same bytes however an editor or git ended the lines."""
-    return read_text(path).encode()
+@dataclass(frozen=True)
+class Images:
+    core: str
+    """The same for every project. Postgres and Redis run it."""
+    airflow: str
+    """With the project's additions, if it has any."""
 
 
-def tag(name: str, files: dict[str, bytes]) -> str:
-    return f"{name}:{hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:12]}"
+@dataclass(frozen=True)
+class Addition:
+    layer: Layer
+    announcement: str
+    explain: Callable[[layers.Failed], str] = build_failures.download
 
 
-def ensure(folder: Path, recipe: Recipe, reporter: Reporter) -> Images:
-    paths = [folder / "Dockerfile", *folder.glob("locks/*.txt"), *folder.glob("postgres/*.sh")]
-    files = {path.relative_to(folder).as_posix(): read(path) for path in paths if recipe.dbt or path.name != "dbt.txt"}
-    core = airflow = tag("airflow-lab-core", files)
-    lines = read(recipe.requirements).splitlines() if recipe.requirements else []
-    if packages := [line for line in map(bytes.strip, lines) if line and not line.startswith(b"#")]:
-        files["requirements.txt"] = b"\n".join(packages)
-        airflow = tag("airflow-lab", files)
-    images = Images(core, airflow)
-    if all(map(engine.has_image, {core, airflow})):
-        return images
-    with turn(cache_folder() / "build.lock", "another lab's image build", reporter):
-        if not engine.has_image(core):
-            engine.require_room(recipe.root, engine.LEAST_DISK_TO_BUILD)
-            base = base_image.ensure(reporter)
-            reporter.say("Building the lab's image. This takes a few minutes, once.")
-            build(core, "core", files, {"BASE": base}, reporter)
+def ensure(files: Path, recipe: Recipe, reporter: Reporter) -> Images:
+    """Builds whatever is missing. `files` is the package's compose/ folder."""
+    scripts = [path.relative_to(files).as_posix() for path in files.glob("postgres/*.sh")]
+    core_files = contents(files, *CORE_FILES, *scripts)
+    core = tag("airflow-lab-core", core_files)
+    wanted = wanted_by(files, recipe)
+    for note in wanted.notes:
+        reporter.say(note)
+    additions = plan(files, recipe, wanted, core)
+    airflow = additions[-1].layer.name if additions else core
+
+    trusted = certificates_in(core, airflow)
+    if trusted is None:
         if not engine.has_image(airflow):
-            reporter.say("Building in the project's packages.")
-            build(airflow, "airflow", files | {"Dockerfile": on_top_of(core, files["Dockerfile"])}, {}, reporter)
-    return images
+            wanted.require_variables()
+        with turn(cache_folder() / "build.lock", "another lab's image build", reporter):
+            if not engine.has_image(core):
+                build_core(core, core_files, recipe.root, reporter)
+            add_missing(additions, recipe.root, reporter)
+        trusted = certificates_in(airflow)
+    if trusted != network.fingerprint():
+        airflow = with_certificates(files, airflow, recipe.root, reporter)
+    return Images(core, airflow)
 
 
-def on_top_of(core: str, dockerfile: bytes) -> bytes:
-    """The later stages alone, on the tagged image: Docker's layer cache may be gone or differ."""
-    return f"FROM {core} AS core\n".encode() + dockerfile[dockerfile.index(b"FROM core") :]
+def installed(files: Path, recipe: Recipe, image: str) -> list[str]:
+    """Every package in Airflow's environment, as exact requirement lines. Local ones have their paths on the host."""
+    frozen = engine.docker("run", "--rm", image, "uv", "pip", "freeze", "--quiet", "--python", "/opt/venv/airflow")
+    places = {address: path.as_uri() for address, path in wanted_by(files, recipe).places.items()}
+    return [re.sub(r"file://\S+", lambda found: places.get(found[0], found[0]), line) for line in frozen.splitlines()]
 
 
-def host_certificates() -> bytes:
-    named = [os.environ.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")]
-    bundles = {Path(name) for name in (*named, ssl.get_default_verify_paths().cafile) if name}
-    import certifi
-
-    return b"\n".join(path.read_bytes() for path in sorted({*bundles, Path(certifi.where())}) if path.is_file())
+def contents(files: Path, *names: str) -> dict[str, bytes]:
+    return {name: lines.text_of(files / name).encode() for name in names}
 
 
-def build(name: str, stage: str, files: dict[str, bytes], arguments: dict[str, str], reporter: Reporter) -> None:
-    command = ["docker", "build", "--force-rm", "--tag", name, "--target", stage]
-    command += [f"--build-arg={key}={value}" for key, value in arguments.items()]
-    proxies = [proxy for proxy in PROXIES if os.environ.get(proxy)]
-    command += [f"--build-arg={proxy}" for proxy in proxies]
-    if proxies:
-        # A proxy often listens on the host's loopback.
-        command.append("--network=host")
-    with tempfile.TemporaryFile() as context:
-        with tarfile.open(fileobj=context, mode="w") as archive:
-            for path, content in (files | {"host-ca.crt": host_certificates()}).items():
-                entry = tarfile.TarInfo(path)
-                entry.size = len(content)
-                archive.addfile(entry, io.BytesIO(content))
-        context.seek(0)
-        output: list[str] = []
-        with subprocess.Popen(
-            [*command, "-"], stdin=context, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-        ) as process:
-            deadline = threading.Timer(BUILD_SECONDS, process.kill)
-            deadline.daemon = True
-            deadline.start()
-            for line in process.stdout or ():
-                output.append(re.sub(r"\x1b\[[0-9;]*m", "", line).rstrip())
-                if found := re.match(r"Step (\d+/\d+) : RUN|#\d+ \[\w+ +(\d+/\d+)\] RUN", line):
-                    reporter.waiting(f"Building {name}, step {found[1] or found[2]}")
-            deadline.cancel()
-    if process.returncode:
-        raise LabError(explain(stage, output))
+def wanted_by(files: Path, recipe: Recipe) -> requirements.Wanted:
+    locked = requirements.locked_versions(lines.text_of(files / "locks/airflow.txt"))
+    return requirements.read(recipe.requirements, recipe.root, locked, recipe.needs)
 
 
-def explain(stage: str, output: list[str]) -> str:
-    noise = ("Step ", " ---> ", "Removing intermediate", "The command '", "Sending build", "DEPRECATED", "      ")
-    last = "\n".join([line for line in output if line and not line.startswith(noise)][-20:])
-    if stage == "core":
-        return f"{last}\nThe image did not build. Check the network, HTTPS_PROXY and SSL_CERT_FILE, then try again."
-    return (
-        f"{last}\nThe project's packages cannot be installed beside the versions that Airflow "
-        "holds. Correct or loosen the line named above. The lab is as it was."
-    )
+def plan(files: Path, recipe: Recipe, wanted: requirements.Wanted, core: str) -> list[Addition]:
+    additions: list[Addition] = []
+
+    def layer(name: str, inputs: dict[str, bytes], install: list[str], check: tuple[str, ...] = ()) -> Layer:
+        base = additions[-1].layer.name if additions else core
+        inputs = contents(files, *LAYER_FILES) | inputs
+        identity = inputs | {"base": base.encode(), "command": " ".join(install).encode()}
+        if "wanted.json" in inputs:
+            # A new password for the same index gives the same packages.
+            identity["wanted.json"] = network.without_logins(inputs["wanted.json"].decode()).encode()
+        return Layer(base, tag(name, identity), inputs, install, check)
+
+    if recipe.dbt:
+        dbt = layer("airflow-lab-dbt", contents(files, "image/dbt.sh", "locks/dbt.txt"), ["sh", "image/dbt.sh"])
+        additions.append(Addition(dbt, "Adding dbt to the lab's image."))
+    if packages := lines.debian_packages(recipe.packages, recipe.root):
+        names = sorted({package.text for package in packages})
+        debian = layer("airflow-lab", contents(files, "image/debian.sh"), ["sh", "image/debian.sh", *names])
+        announcement = f"Adding Debian's {', '.join(names)} to the lab's image."
+        additions.append(Addition(debian, announcement, partial(build_failures.debian, packages)))
+    if wanted.requirements or any(line.text.startswith("--requirements=") for line in wanted.options):
+        inputs = contents(files, "image/install.py", "image/check.py") | wanted.files
+        inputs["wanted.json"] = instructions(wanted)
+        python = layer("airflow-lab", inputs, ["python", "image/install.py"], ("python", "-B", "image/check.py"))
+        announcement = "Building in the project's Python packages."
+        additions.append(Addition(python, announcement, partial(build_failures.python, wanted)))
+    return additions
+
+
+def instructions(wanted: requirements.Wanted) -> bytes:
+    """For image/install.py. Without line numbers, so that a new comment rebuilds nothing."""
+    parts = {"requirements": wanted.requirements, "constraints": wanted.constraints, "options": wanted.options}
+    texts = {name: [line.text for line in part] for name, part in parts.items()}
+    return json.dumps(texts | {"held": requirements.HELD}).encode()
+
+
+def certificates_in(*images: str) -> str | None:
+    """The fingerprint of the authorities that the last image trusts, or None if any of the images is missing."""
+    label = f'{{{{index .Config.Labels "{layers.CERTIFICATES_LABEL}"}}}}'
+    result = engine.run("image", "inspect", "--format", label, *images)
+    return None if result.returncode else result.stdout.splitlines()[-1]
+
+
+def build_core(name: str, core_files: dict[str, bytes], root: Path, reporter: Reporter) -> None:
+    engine.require_room(root, engine.LEAST_DISK_TO_BUILD)
+    base = base_image.ensure(reporter)
+    reporter.say("Building the lab's image. This takes a few minutes, once.")
+    build(name, "core", core_files, {"BASE": base, "CERTIFICATES": network.fingerprint()}, reporter)
+
+
+def add_missing(additions: list[Addition], root: Path, reporter: Reporter) -> None:
+    missing: list[Addition] = []
+    for addition in reversed(additions):
+        if engine.has_image(addition.layer.name):
+            break
+        missing.insert(0, addition)
+    for addition in missing:
+        engine.require_room(root)
+        reporter.say(addition.announcement)
+        reporter.waiting(f"Building {addition.layer.name}")
+        try:
+            layers.add(addition.layer, reporter)
+        except layers.Failed as failure:
+            raise LabError(addition.explain(failure)) from None
+
+
+def with_certificates(files: Path, image: str, root: Path, reporter: Reporter) -> str:
+    """One thin layer for each bundle, so a host that changes between two builds each once and reinstalls nothing."""
+    name = tag("airflow-lab", {"base": image.encode(), "certificates": network.certificates()})
+    if not engine.has_image(name):
+        layer = Layer(image, name, contents(files, *LAYER_FILES))
+        with turn(cache_folder() / "build.lock", "another lab's image build", reporter):
+            add_missing([Addition(layer, "This machine's CA bundle has changed. Updating the image.")], root, reporter)
+    return name

@@ -1,6 +1,7 @@
 """Brings a lab's containers in line with its project, and starts them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 
@@ -16,11 +17,17 @@ from airflow_lab.project.folder import Project
 UP = ("up", "--detach", "--remove-orphans")
 
 
+def recipe(project: Project) -> images.Recipe:
+    root = project.user_folder
+
+    def given(value: str | list[str]) -> Path | list[str] | None:
+        return value if isinstance(value, list) else root / value if (root / value).is_file() else None
+
+    return images.Recipe(root, given(project.config.requirements), given(project.config.packages), project.config.dbt)
+
+
 def ensure_images(cluster: Cluster) -> images.Images:
-    project = cluster.project
-    requirements = next(iter(project.existing(project.config.requirements)), None)
-    recipe = images.Recipe(project.root, requirements, project.config.dbt)
-    return images.ensure(bundled.COMPOSE, recipe, cluster.reporter)
+    return images.ensure(bundled.COMPOSE, recipe(cluster.project), cluster.reporter)
 
 
 def prepare(cluster: Cluster) -> list[Container]:

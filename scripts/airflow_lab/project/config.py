@@ -21,6 +21,7 @@ USUAL_POOLS = "dags/pools.json"
 Text = Annotated[str, Meta(description="a text in quotes")]
 Texts = Annotated[list[str], Meta(description='a list, such as ["a", "b"]')]
 OneOrMore = Annotated[str | list[str], Meta(description='a path in quotes, or a list such as ["a", "b"]')]
+FileOrLines = Annotated[str | list[str], Meta(description='the path of a file, or a list such as ["a", "b"]')]
 Switch = Annotated[bool, Meta(description="true or false, without quotes")]
 
 
@@ -58,7 +59,9 @@ class Config(Struct, frozen=True, omit_defaults=True):
     """The versions of airflow-lab that may run this project, such as ">=0.2"."""
     dags: Text = "dags"
     plugins: Text = "plugins"
-    requirements: Text = USUAL_REQUIREMENTS
+    requirements: FileOrLines = USUAL_REQUIREMENTS
+    packages: FileOrLines = ""
+    """Debian's."""
     compose: OneOrMore = USUAL_COMPOSE
     """Compose files that add to the lab's own."""
     objects: OneOrMore = USUAL_POOLS
@@ -73,6 +76,13 @@ class Config(Struct, frozen=True, omit_defaults=True):
 
     def drill(self, dag_id: str) -> Drill:
         return self.drills.get(dag_id, Drill())
+
+    @property
+    def named_files(self) -> dict[str, list[str]]:
+        """The files that the top level names, by key."""
+        files = {"compose": listed(self.compose), "objects": listed(self.objects)}
+        either = {"requirements": self.requirements, "packages": self.packages}
+        return files | {key: listed(value) for key, value in either.items() if isinstance(value, str)}
 
     @property
     def environment(self) -> dict[str, str]:
@@ -164,8 +174,8 @@ def check(config: Config, root: Path) -> None:
     for key in ("dags", "plugins"):
         if (name := getattr(config, key)) != key:
             require_path(root, (), key, name, folder=True)
-    for key in ("requirements", "compose", "objects"):
-        for name in listed(getattr(config, key)):
+    for key, names in config.named_files.items():
+        for name in names:
             if name not in (USUAL_REQUIREMENTS, USUAL_COMPOSE, USUAL_POOLS):
                 require_path(root, (), key, name, folder=False)
     for pattern in listed(config.migrations):

@@ -1,5 +1,6 @@
 """A project: a folder with a lab.toml, and where things are in it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -78,10 +79,21 @@ class Project:
         return self.seal.exists()
 
     @property
+    def origin_note(self) -> Path:
+        return self.state / "origin.txt"
+
+    @property
+    def user_folder(self) -> Path:
+        """The folder itself or, for a sandbox, the one that it is a copy of. Images are built from there."""
+        return Path(os.fsdecode(self.origin_note.read_bytes())) if self.origin_note.exists() else self.root
+
+    @property
     def how_to_add_a_package(self) -> str:
+        if isinstance(self.config.requirements, list):
+            return f"add it to `requirements` in {config.FILE}"
         if self.existing(self.config.requirements):
             return f"add it to {self.config.requirements}"
-        return f'list it in requirements.txt, put requirements = "requirements.txt" at the top of {config.FILE},'
+        return f'put requirements = ["its-name"] at the top of {config.FILE}'
 
     def existing(self, names: str | list[str]) -> list[Path]:
         """The files that a key of lab.toml names, without the usual ones that this project does not have."""

@@ -40,7 +40,9 @@ def files_in_use(project: Project) -> Iterator[Path]:
     """The code and the files that lab.toml names."""
     named = project.config
     yield from (project.dags, project.plugins, project.local_settings, *migrations.files(project))
-    yield from (*project.existing(named.requirements), *project.existing(named.objects))
+    for key, names in named.named_files.items():
+        if key != "compose":
+            yield from project.existing(names)
     for dag_id, drill in named.drills.items():
         for name in drill.files.values():
             yield config.require_inside(project.root, ("drills", dag_id), "files", name)
@@ -75,6 +77,7 @@ def copy_project(origin: Project, root: Path) -> Copy:
     project = Project(root, msgspec.structs.replace(origin.config, compose=names))
     write_whole(root / config.FILE, tomli_w.dumps(msgspec.to_builtins(project.config)))
     project.make_folders()
+    project.origin_note.write_bytes(bytes(origin.user_folder))
     write_whole(project.seal, json.dumps({"services": {}}))
     carried, left_behind = carrying.carried_settings(origin)
     write_settings(project, carried)
