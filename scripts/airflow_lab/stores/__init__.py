@@ -1,0 +1,1 @@
+"""The things that a DAG writes to, behind one interface (store.py), and their contents as rows."""
