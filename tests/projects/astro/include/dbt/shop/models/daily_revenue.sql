@@ -1,0 +1,3 @@
+{{ config(materialized="table") }}
+
+select day, count(*) as orders, sum(cents) as cents from public.orders group by day

@@ -1,0 +1,1 @@
+CREATE TABLE rides (day date, ride_id integer, station text, minutes integer);

@@ -1,0 +1,1 @@
+CREATE TABLE IF NOT EXISTS station_days (day date, station text, rides integer, minutes integer)
