@@ -21,7 +21,7 @@ x-airflow: &airflow
   working_dir: /opt/airflow
   environment:
     AIRFLOW_CONFIG: /opt/lab/cluster/airflow.cfg
-    AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_LAB_AIRFLOW_PASSWORD}@postgres/airflow
+    AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_LAB_AIRFLOW_PASSWORD}@lab-postgres/airflow
     AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_LAB_FERNET_KEY}
     AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_LAB_JWT_SECRET}
     AIRFLOW__API__SECRET_KEY: ${AIRFLOW_LAB_API_SECRET}
@@ -33,6 +33,8 @@ x-airflow: &airflow
     MALLOC_ARENA_MAX: "2"
     # Each service would otherwise open all 600 of pytz's files as it starts.
     PYTZ_SKIPEXISTSCHECK: "1"
+    # Otherwise __pycache__ folders would appear among the project's DAGs.
+    PYTHONDONTWRITEBYTECODE: "1"
     # The user's id has no entry in the image's /etc/passwd.
     HOME: /tmp
     USER: airflow
@@ -50,6 +52,8 @@ services:
       POSTGRES_PASSWORD: ${AIRFLOW_LAB_POSTGRES_PASSWORD}
       AIRFLOW_PASSWORD: ${AIRFLOW_LAB_AIRFLOW_PASSWORD}
     volumes: ["postgres:/var/lib/lab"]
+    # The lab itself uses only this name, since a stand-in may take the name `postgres`.
+    networks: {default: {aliases: [lab-postgres]}}
 
   redis:
     <<: *service

@@ -13,7 +13,7 @@ LAB_RUN = AIRFLOW_LAB_THROUGH_MAKE=1 $(LAB_TOOL) $@ $(LAB_OPTIONS)
 LAB_TEST = $(LAB_RUN)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: ; @$(LAB_RUN) ## Start the lab and run its example, if it has one
 up: ; @$(LAB_RUN) ## Start the lab [WORKERS=]
@@ -29,15 +29,17 @@ trigger: ; @$(LAB_RUN) ## Run once and wait: DAG= [DATE= | MONTH=] [CONF=]
 backfill: ; @$(LAB_RUN) ## Run a range and wait [DAG=] [FROM= TO= | MONTH=] [CONF=]
 clear: ; @$(LAB_RUN) ## Run a task and its downstream again: DAG= DATE= [TASK=]
 check: ; @$(LAB_RUN) ## Assert database state [NAME=]
-sql: ; @$(LAB_RUN) ## One statement, or psql [Q=] [DB=warehouse|airflow] [FORMAT=csv|json]
+sql: ; @$(LAB_RUN) ## One statement, or psql [Q=] [DB=] [FORMAT=csv|json]
+s3: ; @$(LAB_RUN) ## List, put or get the S3 stand-in's objects [URL=] [PUT= | GET=]
+mail: ; @$(LAB_RUN) ## The messages that the mail stand-in has caught
 schedule: ; @$(LAB_RUN) ## Which runs a schedule makes: CRON= START= [UNTIL=] [ZONE=], or DAG=
 fail: ; @$(LAB_RUN) ## Force a failure: DAG= TASK= [HOW=raise|kill|hang] [WHEN=before|after] [TIMES=]
 kill: ; @$(LAB_RUN) ## SIGKILL a service: SERVICE=
 heal: ; @$(LAB_RUN) ## Disarm every fault and bring every service back
-drill: ; @$(LAB_RUN) ## Crash a DAG in a sandbox and compare its data [DAG=] [DATE=] [ONLY=]
+drill: ; @$(LAB_RUN) ## Crash a DAG in a sandbox and compare its data [DAG=] [DATE=] [ONLY=] [RECORD=1]
 debug: ; @$(LAB_RUN) ## One process, with breakpoints: DAG= DATE= [TASK=]
 test: ; @$(LAB_TEST) ## Run the tests, in a sandbox
 # Otherwise the folder of this name would make a slip of the finger pass.
 tests: test
 
-.PHONY: $(shell sed -n 's/^\([a-z-]*\): .*/\1/p' $(lastword $(MAKEFILE_LIST)))
+.PHONY: $(shell sed -n 's/^\([a-z0-9-]*\): .*/\1/p' $(lastword $(MAKEFILE_LIST)))

@@ -6,6 +6,10 @@ lock="${UV:-.venv/bin/uv} pip compile --quiet --generate-hashes --no-header --no
 for name in airflow dbt; do
     $lock --python-version 3.13 --python-platform linux "compose/locks/$name.in" -o "compose/locks/$name.txt"
 done
+for name in s3 mail; do
+    $lock --python-version 3.13 --python-platform linux "compose/stand_ins/$name/requirements.in" \
+        -o "compose/stand_ins/$name/requirements.txt"
+done
 any="--universal --python-version 3.11"
 $lock $any compose/locks/uv.in -o compose/locks/uv.txt
 $lock $any pyproject.toml --group build --group dev -o scripts/locks/dev.txt

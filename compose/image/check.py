@@ -100,8 +100,8 @@ def check_provider(entry: importlib.metadata.EntryPoint) -> None:
         except AirflowOptionalProviderFeatureException:
             pass
         except ModuleNotFoundError as error:
-            # One hook among several may need an extra that the project did not ask for.
-            if (error.name or "").startswith("airflow"):
+            # One hook among several may need an extra, or another provider, that the project did not ask for.
+            if re.match(r"airflow\.(?!providers\.)", error.name or ""):
                 raise
             lacking.append(error)
     if hooks and len(lacking) == len(hooks):

@@ -28,7 +28,7 @@ python3 /opt/lab/image/trust.py /opt/lab/image/host-ca.crt
 
 # Side by side, since each spends much of its time downloading. Python's output is kept for last, where a failure shows.
 from_pypi > /tmp/python.log 2>&1 &
-from_debian curl git iproute2 nginx postgresql-17 redis-server tzdata wget
+from_debian curl git iproute2 libfaketime libseccomp2 nginx postgresql-17 redis-server tzdata wget
 wait $! || { cat /tmp/python.log; exit 1; }
 
 echo /opt/lab/cluster/runtime > $site_packages/lab-runtime.pth

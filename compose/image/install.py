@@ -88,7 +88,13 @@ class Installation:
         return uv("install", "--exact", *arguments, *self.options)
 
     def run(self) -> None:
-        if (result := self.attempt()).returncode:
+        result = self.attempt()
+        if "Failed to build `dbt-core-experimental-parser" in result.stderr:
+            self.constraints.append("dbt-core<1.12")
+            if self.attempt().returncode:
+                sys.exit(result.stderr)
+            say("dbt-core stays below 1.12, since later releases download a part from GitHub and that failed.")
+        elif result.returncode:
             sys.exit(result.stderr)
         self.refuse_old_providers()
         changed = self.changed()

@@ -18,6 +18,14 @@ password() { printf "ALTER ROLE %s PASSWORD '%s';\n" "$1" "$(printf %s "$2" | se
     password warehouse "$WAREHOUSE_PASSWORD"
 } | postgres --single -c log_min_error_statement=panic -c log_checkpoints=off postgres >/dev/null
 
+# A drill moves this whole server's clock ahead. Airflow must not follow, so it gets a now() that the drill can correct.
+if [ -n "${FAKETIME_TIMESTAMP_FILE:-}" ]; then
+    postgres --single -c log_checkpoints=off airflow >/dev/null <<SQL
+CREATE OR REPLACE FUNCTION public.now() RETURNS timestamptz STABLE LANGUAGE sql RETURN pg_catalog.now();
+ALTER DATABASE airflow SET search_path = public, pg_catalog;
+SQL
+fi
+
 # jit: compiling a query takes longer than running any of Airflow's.
 # max_connections: three busy workers, the services' pools and the user's own tools together.
 exec postgres -c listen_addresses='*' -c jit=off -c max_connections=200 -c log_checkpoints=off

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from airflow_lab.airflow import parsing, pools
+from airflow_lab.airflow import declared, parsing
 from airflow_lab.cluster import compose, engine
 from airflow_lab.errors import LabError
 from airflow_lab.hints import command
@@ -90,7 +90,7 @@ def running_lab(lab: Lab) -> Iterator[str]:
     if down:
         yield from skipped_files(project, None)
         return
-    pools.apply(project, lab.metadata)
+    declared.apply(lab.cluster, lab.api, lab.metadata, only_if_changed=True)
     lab.parser.refresh_all(containers)
     yield from (parsing.describe_import_error(project, error) for error in lab.metadata.query("import_errors"))
     yield from skipped_files(project, {row["file"] for row in lab.metadata.query("parsed_files")})

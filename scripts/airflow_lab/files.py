@@ -38,10 +38,15 @@ def is_bytecode(path: Path) -> bool:
 
 
 def mirror(source: Path, target: Path, skip: Callable[[Path], bool] = is_bytecode) -> None:
-    """Makes the folder `target` equal to `source`, touching only what differs. Links are copied, never followed.
+    """Makes the file or folder `target` equal to `source`, touching only what differs. Links are not followed.
 
     `target` itself is never replaced, so a container that has it mounted sees the result.
     """
+    if source.is_file():
+        if signature(source) != signature(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target)
+        return
     target.mkdir(parents=True, exist_ok=True)
     wanted = {path.name: path for path in source.glob("*") if not skip(path)}
     for old in target.iterdir():

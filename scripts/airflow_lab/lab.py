@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from airflow_lab.airflow import faults, outcome, pools, schedules
+from airflow_lab.airflow import declared, faults, outcome, schedules
 from airflow_lab.airflow.api import Api
 from airflow_lab.airflow.metadata import Metadata
 from airflow_lab.airflow.outcome import Outcome
@@ -18,6 +18,9 @@ from airflow_lab.cluster.database import Parameters, Row
 from airflow_lab.cluster.engine import Container
 from airflow_lab.cluster.health import Health
 from airflow_lab.cluster.services import Cluster
+from airflow_lab.cluster.stand_ins import starting as stand_ins
+from airflow_lab.cluster.stand_ins.mail import Mail
+from airflow_lab.cluster.stand_ins.objects import Objects
 from airflow_lab.errors import LabError
 from airflow_lab.example import Example
 from airflow_lab.hints import command, option
@@ -48,6 +51,20 @@ class Lab:
         """The folder that tasks know as $LAB_DATA_DIR."""
         return self.project.data
 
+    @property
+    def s3(self) -> Objects:
+        """The S3 stand-in: `put`, `list`, `read` and `get`, by addresses such as "s3://raw/a.csv"."""
+        if objects := self.cluster.stand_ins.objects:
+            return objects
+        raise LabError('This project has no S3 stand-in. Add aws_default = "s3" under [stand_ins] in lab.toml.')
+
+    @property
+    def mail(self) -> Mail:
+        """The mail stand-in: `messages()` and `clear()`."""
+        if mail := self.cluster.stand_ins.mail:
+            return mail
+        raise LabError('This project has no mail stand-in. Add smtp_default = "mail" under [stand_ins] in lab.toml.')
+
     def up(self, workers: int | None = None) -> None:
         """Starts the lab, or applies what has changed, and returns when it can run a task.
 
@@ -66,10 +83,15 @@ class Lab:
 
     def finish_starting(self) -> None:
         """The part of `up` that follows Compose: waits for the services, and gives them the project's SQL and DAGs."""
-        self.health.wait_until_ready()
-        migrations.apply(self.project, self.cluster.warehouse)
-        pools.apply(self.project, self.metadata)
+        self.wait_for_services()
+        migrations.apply(self.cluster)
+        declared.apply(self.cluster, self.api, self.metadata, only_if_changed=False)
         self.parser.refresh_all(self.cluster.containers())
+
+    def wait_for_services(self) -> None:
+        """Returns when every service works, and the stand-ins have their databases and buckets."""
+        self.health.wait_until_ready()
+        stand_ins.prepare(self.cluster.stand_ins)
 
     def down(self) -> None:
         """Stops the containers and keeps all data."""
@@ -84,7 +106,7 @@ class Lab:
     def refresh(self, dag_id: str) -> Dag:
         """Makes Airflow see the DAG as it is on disk now, restarting services if a plugin changed, and returns it."""
         containers = self._catch_up()
-        pools.apply(self.project, self.metadata)
+        declared.apply(self.cluster, self.api, self.metadata, only_if_changed=True)
         return self.parser.refresh(dag_id, containers)
 
     def trigger(self, dag_id: str, date: Date | None = None, conf: Conf | None = None) -> Outcome:
@@ -152,14 +174,15 @@ class Lab:
         self.parser.refresh_all(self._catch_up("postgres", "dag-processor"))
         return checks.run(self.cluster, self.metadata, name, partial(self.example.lend_tables, self.cluster))
 
-    def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
-        """Runs SQL on the warehouse, commits it, and returns the rows as dicts.
+    def sql(self, query: str, parameters: Parameters = None, *, db: str = "warehouse") -> list[Row]:
+        """Runs SQL, commits it, and returns the rows as dicts.
 
         Args:
             query: The statement, with `%s` or `%(name)s` for each parameter.
             parameters: A list, or a dict for named ones.
+            db: The warehouse, or a stand-in by its connection id or its database's name.
         """
-        return self.cluster.warehouse.rows(query, parameters)
+        return self.cluster.database(db).rows(query, parameters)
 
     def fail(self, dag_id: str, task: str, how: str = "raise", when: str = "before", times: int = 1) -> faults.Armed:
         """Arms a fault for a task's next tries. In a `with` block, what has not struck is disarmed at its end.
@@ -191,9 +214,9 @@ class Lab:
 
     def _catch_up(self, *services: str) -> list[Container]:
         """Requires running services, and applies a new lab.toml or a new version of the package to them first."""
-        containers = self.cluster.require_up(*services)
         if not starting.is_outdated(self.project):
-            return containers
+            return self.cluster.require_up(*services)
+        self.cluster.require_up("postgres")
         changed = "lab.toml or airflow-lab itself has changed since the lab started"
         if self.metadata.query("a_running_task"):
             raise LabError(f"{changed}, and tasks are running. {command('up')} applies it and has them retried.")

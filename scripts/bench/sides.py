@@ -156,7 +156,6 @@ def fresh(kind: Callable[[Lab], AnySide], origin: Project) -> Iterator[AnySide]:
     with lifetime.claim(origin, Reporter()) as root:
         project = copy_project(origin, root).project
         # What is timed is a user's own lab, which has no seal.
-        project.seal.unlink()
         project.origin_note.unlink()
         (project.state / "seeded").touch()
         lab = Lab(project, Reporter(), example.example_of(project))

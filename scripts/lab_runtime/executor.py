@@ -5,6 +5,7 @@ while idle. Here it does not sleep: the executor's heartbeat waits instead, watc
 and returns as soon as there is something to schedule.
 """
 
+import json
 import os
 import time
 from typing import Any
@@ -16,6 +17,7 @@ from airflow.providers.celery.executors.celery_executor import CeleryExecutor
 from redis import RedisError
 
 from lab_runtime import garbage, metadata
+from lab_runtime.paths import IN_SANDBOX, SHARED
 from lab_runtime.reparsing import Reparser
 
 # (seconds between looks, longest wait). The longest wait bounds how late a retry or a schedule is.
@@ -35,9 +37,13 @@ class LabCeleryExecutor(CeleryExecutor):
         self._next_sweep = 0.0
         self._woke = time.monotonic()
         self._crowded = max(4, 2 * (os.cpu_count() or 1))
+        self._pass_began = 0.0
+        self._callbacks: dict[str, float] = {}
         garbage.once_started()
 
     def heartbeat(self) -> None:
+        if IN_SANDBOX:
+            self._note_pass()
         was_full = self.slots_available <= 0
         try:
             if self.slots_occupied:
@@ -49,11 +55,18 @@ class LabCeleryExecutor(CeleryExecutor):
             self.log.warning("Redis is not answering; tasks wait for it: %s", error)
             time.sleep(1)
         self._free_lost_slots()
-        self._reparser.look()
+        self._reparser.look(self._callbacks)
+        self._pass_began = time.time()
 
     def send_callback(self, request: CallbackRequest) -> None:
         super().send_callback(request)
-        self._reparser.note_callback(request.filepath)
+        self._callbacks[request.filepath] = time.time()
+
+    def _note_pass(self) -> None:
+        """Tells a drill that a pass has ended, and which files were sent callbacks, so that it can wait for them."""
+        draft = SHARED / f"scheduler-{os.getpid()}.tmp"
+        draft.write_text(json.dumps({"last_pass_began": self._pass_began, "callbacks": self._callbacks}))
+        draft.replace(SHARED / "scheduler.json")
 
     def _wait_for_work(self, was_full: bool) -> None:
         started = time.monotonic()

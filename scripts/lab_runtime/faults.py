@@ -18,6 +18,7 @@ from lab_runtime.paths import SHARED
 
 ARMED = SHARED / "faults" / "armed"
 FIRED = SHARED / "faults" / "fired"
+STUBS = SHARED / "faults" / "stubs.json"
 
 log = logging.getLogger("airflow.task")
 
@@ -102,15 +103,26 @@ def with_strikes(operator: Any) -> Any:
     return Armed
 
 
+def stubbed(operator: Any) -> Any:
+    class Stub(operator):
+        def render_template_fields(self, *_: Any, **__: Any) -> None:
+            """Its templates may need what only the real system has."""
+
+        def execute(self, context: Any) -> None:
+            log.warning("This task is listed under `stub` in lab.toml, so it succeeds without running.")
+
+    Stub.__name__ = operator.__name__
+    return Stub
+
+
 def attach(task: Any) -> None:
-    """Changes a task only in the process about to run it, and only when a fault is armed for it."""
+    """Changes a task only in the process about to run it, and only when it is stubbed or a fault is armed for it."""
     from airflow.sdk import get_parsing_context
 
     if get_parsing_context().task_id != task.task_id:
         return
-    if next(armed_for(task.dag_id, task.task_id), None) is None:
-        return
-    if task.is_mapped:
-        task.operator_class = with_strikes(task.operator_class)
-    else:
-        task.__class__ = with_strikes(type(task))
+    attribute = "operator_class" if task.is_mapped else "__class__"
+    if STUBS.exists() and task.task_id in json.loads(STUBS.read_text()).get(task.dag_id, ()):
+        setattr(task, attribute, stubbed(getattr(task, attribute)))
+    if next(armed_for(task.dag_id, task.task_id), None):
+        setattr(task, attribute, with_strikes(getattr(task, attribute)))

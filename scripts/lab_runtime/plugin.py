@@ -1,13 +1,23 @@
-"""Adds the Lab page and the lab's endpoints to the API server. Every task loads this file, so it stays light."""
+"""Adds the Lab page and the lab's endpoints to the API server, and a listener to a sandbox's workers.
+
+Every task loads this file, so it stays light.
+"""
 
 import os
 
 from airflow.plugins_manager import AirflowPlugin
 
+from lab_runtime.paths import IN_SANDBOX
+
 
 class LabPlugin(AirflowPlugin):
     name = "lab"
 
+
+if IN_SANDBOX and os.environ.get("LAB_SERVICE") == "celery":
+    from lab_runtime.sandboxed import Listener
+
+    LabPlugin.listeners = [Listener()]
 
 if os.environ.get("LAB_SERVICE") == "api-server":
     from lab_runtime.web import app

@@ -7,6 +7,7 @@ from typing import Any
 from airflow.policies import hookimpl
 
 from lab_runtime import faults
+from lab_runtime.paths import IN_SANDBOX
 
 
 # Last, so that it sees the task as the project's own policies have left it.
@@ -14,6 +15,19 @@ from lab_runtime import faults
 def task_policy(task: Any) -> None:
     cap_retry_delay(task)
     faults.attach(task)
+    if IN_SANDBOX:
+        # Not at the top: Airflow loads this file before it can import its own SDK.
+        from lab_runtime import sandboxed
+
+        sandboxed.prepare(task)
+
+
+@hookimpl(trylast=True)
+def dag_policy(dag: Any) -> None:
+    if IN_SANDBOX:
+        from lab_runtime import sandboxed
+
+        sandboxed.keep_schedule_off(dag)
 
 
 def cap_retry_delay(task: Any) -> None:

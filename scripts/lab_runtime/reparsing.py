@@ -30,19 +30,16 @@ def changes() -> dict[Path, float]:
 class Reparser:
     def __init__(self, db: Connection[Any]) -> None:
         self._db = db
-        self._callbacks: dict[str, float] = {}
         self._next_look = 0.0
 
-    def note_callback(self, file: str) -> None:
-        # The processor hears of it only once the scheduler has committed.
-        self._callbacks[file] = time.time() + SOONEST
-
-    def look(self) -> None:
+    def look(self, callbacks_sent: dict[str, float]) -> None:
         if (now := time.time()) < self._next_look:
             return
         self._next_look = now + SOONEST
         changed = changes()
-        if now - max([*changed.values(), *self._callbacks.values()], default=0) > LATEST:
+        # The processor hears of a callback only once the scheduler has committed.
+        callbacks = {file: sent + SOONEST for file, sent in callbacks_sent.items()}
+        if now - max([*changed.values(), *callbacks.values()], default=0) > LATEST:
             return
         began = dict(self._db.execute(metadata.PARSES_BEGUN).fetchall())
         own = {file: changed.pop(DAGS / file, 0) for file in began}
@@ -50,7 +47,7 @@ class Reparser:
         owed = [
             file
             for file, parsed in began.items()
-            for news in (own[file], modules, self._callbacks.get(file, 0))
+            for news in (own[file], modules, callbacks.get(file, 0))
             if (parsed or 0) < news and SOONEST < now - news < LATEST
         ]
         if owed:

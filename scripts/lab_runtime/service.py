@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psycopg2
 
-from lab_runtime import garbage, metadata
+from lab_runtime import callers, garbage, metadata
 from lab_runtime.pruning import prune_for_ever
 
 IMAGE_REVISION = Path("/opt/lab/empty-cluster/revision")
@@ -53,12 +53,16 @@ def warm_up_api() -> None:
 def main() -> None:
     service = os.environ["LAB_SERVICE"] = sys.argv[1]
     garbage.while_starting()
+    callers.start()
     if service == "api-server":
         passwords = {"admin": os.environ.pop("LAB_PASSWORD")}
         Path("/tmp/passwords.json").write_text(json.dumps(passwords))
         # Threads and forks do not mix, and the API server is the one service that never forks.
         for chore in (warm_up_api, prune_for_ever):
             threading.Thread(target=chore, daemon=True).start()
+
+    if service == "celery":
+        sys.argv += ["--queues", os.environ["LAB_QUEUES"]]
 
     from airflow.__main__ import main as airflow
 

@@ -9,9 +9,12 @@ from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from lab_runtime import page, schedules
+from lab_runtime import page, schedules, stored
+from lab_runtime.paths import IN_SANDBOX
 
 app = FastAPI(dependencies=[Depends(requires_authenticated())], openapi_url=None)
+if IN_SANDBOX:
+    app.include_router(stored.router)
 
 
 def stored_dag(dag_id: str) -> Any:

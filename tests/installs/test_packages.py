@@ -1,17 +1,14 @@
 """Real images with a project's packages in them. No cluster is started."""
 
-import base64
 import io
 import secrets
 import subprocess
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from airflow_lab.cluster import engine, images
+from airflow_lab.cluster import building, engine, images
 from airflow_lab.errors import LabError
 from airflow_lab.reporting import Reporter
 
@@ -19,6 +16,7 @@ pytestmark = pytest.mark.slow
 
 COMPOSE = Path(__file__).parents[2] / "compose"
 PASSWORD = secrets.token_hex(8)
+NGINX = b"events {} http { server { root /srv; auth_basic on; auth_basic_user_file /srv/users; } }"
 PYPROJECT = '[project]\nname = "shop"\nversion = "1"'
 
 
@@ -60,33 +58,20 @@ def wheel(name, code=""):
     return archive.getvalue()
 
 
-class PrivateIndex(BaseHTTPRequestHandler):
-    def do_GET(self):
-        allowed = self.headers["Authorization"] == "Basic " + base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
-        pages = {"/simple/private/": b'<a href="/private-1-py3-none-any.whl">private-1-py3-none-any.whl</a>'}
-        pages |= {f"/{name}-1-py3-none-any.whl": wheel(name) for name in ("private", "linked")}
-        body = pages.get(self.path, b"") if allowed else b""
-        self.send_response(200 if body else 404 if allowed else 401)
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def index():
-    """The address of an index on the host, as a container reaches it."""
-    host = engine.docker("network", "inspect", "--format", "{{(index .IPAM.Config 0).Gateway}}", "bridge").strip()
-    with ThreadingHTTPServer((host, 0), PrivateIndex) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"{host}:{server.server_port}"
-        server.shutdown()
+def index(project):
+    """The address of an index that asks for a password, served by nginx in a container of its own."""
+    served = {"simple/private/index.html": b'<a href="/private-1-py3-none-any.whl">private-1-py3-none-any.whl</a>'}
+    served |= {f"{name}-1-py3-none-any.whl": wheel(name) for name in ("private", "linked")}
+    served |= {"users": f"ann:{{PLAIN}}{PASSWORD}\n".encode(), "nginx.conf": NGINX}
+    served["pins.txt"] = b"apache-airflow-providers-celery==3.0.0\ntabulate==0.9.0\n"
+    container = engine.docker("run", "--detach", "--rm", project.ensure({}), "sleep", "600").strip()
+    try:
+        start = ["docker", "exec", "-i", container, "sh", "-c", "tar -xC /srv && nginx -c /srv/nginx.conf"]
+        assert building.feed(start, served, print)[0] == 0
+        yield engine.docker("inspect", "--format", "{{.NetworkSettings.Networks.bridge.IPAddress}}", container).strip()
+    finally:
+        engine.run("rm", "--force", container)
 
 
 def test_any_user_has_what_tutorials_take_for_granted(project):
@@ -108,6 +93,7 @@ def test_a_project_gets_its_packages_from_everywhere_and_the_image_keeps_no_pass
     requirements = f"""
         --extra-index-url http://ann:${{INDEX_TOKEN}}@{index}/simple
         -c pins.txt
+        -c http://ann:{PASSWORD}@{index}/pins.txt
         apache-airflow==2.10.3
         astronomer-cosmos
         private
@@ -121,6 +107,7 @@ def test_a_project_gets_its_packages_from_everywhere_and_the_image_keeps_no_pass
         inside(image, "python -c 'import cosmos, linked, private, s3fs, shop, airflow.providers.amazon.aws.hooks.s3'")
         installed = images.installed(COMPOSE, project.recipe, image)
         assert {"apache-airflow==3.4.1", "celery==5.5.3", f"shop @ {(project.root / 'shop').as_uri()}"} <= {*installed}
+        assert "tabulate==0.9.0" in installed
         assert any(message.startswith("Moved") and "celery 5.6.3 to 5.5.3" in message for message in project.said)
         places = "/build /tmp /root /etc /opt/lab /opt/venv/airflow/lib/*/site-packages/*.dist-info"
         assert inside(image, f"grep -rl {PASSWORD} {places} || true", user="0") == ""
@@ -161,15 +148,17 @@ def test_tasks_get_debians_packages_and_trust_what_the_host_trusts(project, monk
     script = f"""
         jq --version
         echo '{key.read_text()}{certificate.read_text()}' > /tmp/both.pem
-        openssl s_server -quiet -www -accept localhost:8443 -cert /tmp/both.pem &
+        echo 'events {{}} http {{ server {{ listen 8443 ssl; return 200;
+            ssl_certificate /tmp/both.pem; ssl_certificate_key /tmp/both.pem; }} }}' > /tmp/nginx.conf
+        nginx -c /tmp/nginx.conf
         export URL=https://localhost:8443/
-        curl --silent --retry 9 --retry-connrefused $URL
+        curl --silent $URL
         wget --quiet -O - $URL
         python -c "import httpx, requests; httpx.get('$URL'); requests.get('$URL')"
-        GIT_CURL_VERBOSE=1 git ls-remote $URL 2>&1 | grep 'Recv header: HTTP/1.0 200'
+        git ls-remote $URL
     """
     try:
         assert image != before
-        inside(image, script, "--network=none")
+        inside(image, script, "--network=none", user="0")
     finally:
-        engine.run("rmi", image)
+        engine.run("rmi", image, before)

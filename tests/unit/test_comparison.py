@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 
 import duckdb
 import pytest
+from airflow_lab.drills.comparison import Checker
+from airflow_lab.drills.snapshots import Recorder
 
 from airflow_lab.drills import cuts
-from airflow_lab.drills.comparison import Checker
 from airflow_lab.drills.report import DagReport, Report, Trial
-from airflow_lab.drills.snapshots import Recorder
 
 
 @pytest.fixture

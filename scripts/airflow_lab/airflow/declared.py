@@ -1,34 +1,64 @@
-"""Creates the pools that the project's `objects` files declare, in the format of `airflow pools import`."""
+"""Gives Airflow the connections, Variables and pools that the project's `objects` files declare."""
 
+import hashlib
 import json
-import re
+from dataclasses import asdict
 from typing import Any
 
+from airflow_lab.airflow.api import Api
 from airflow_lab.airflow.metadata import Metadata
+from airflow_lab.cluster.services import Cluster
+from airflow_lab.cluster.wiring import POSTGRES_HOST
 from airflow_lab.errors import LabError
-from airflow_lab.files import read_text, write_whole
-from airflow_lab.project.folder import Project
+from airflow_lab.files import write_whole
+
+DEFAULT_ID = "postgres_default"
+DEFAULT_NOTE = "The lab's warehouse, since nothing else defines this id. Edit it to make it your own."
 
 
-def row(name: str, pool: Any) -> dict[str, Any]:
-    slots, deferred = pool.get("slots"), pool.get("include_deferred", False)
-    if not re.fullmatch(r"-1|\d+", str(slots)):
-        raise ValueError(f"the slots of {name} must be a whole number, not {slots!r}")
-    if not isinstance(deferred, bool):
-        raise ValueError(f"include_deferred of {name} must be true or false, without quotes")
-    return {"name": name, "slots": int(slots), "description": pool.get("description", ""), "include_deferred": deferred}
+def save(api: Api, kind: str, entities: list[dict[str, Any]], *, overwrite: bool) -> None:
+    action = {"action": "create", "action_on_existence": "overwrite" if overwrite else "skip", "entities": entities}
+    if entities and (errors := api.call("PATCH", f"/api/v2/{kind}", {"actions": [action]})["create"]["errors"]):
+        raise LabError(f"Airflow refused some {kind} of the `objects` in lab.toml: {errors[0]['error']}")
 
 
-def apply(project: Project, metadata: Metadata) -> None:
-    """A size that was changed in the UI stays until the file changes."""
-    texts, pools, applied = [], [], project.state / "pools"
-    for path in project.existing(project.config.objects):
-        texts.append(read_text(path))
-        try:
-            pools += [row(name, pool) for name, pool in json.loads(texts[-1]).items()]
-        except (ValueError, AttributeError) as error:
-            raise LabError(f'{path} must look like {{"my_pool": {{"slots": 2}}}}: {error}') from None
-    changed = not applied.exists() or applied.read_bytes() != "".join(texts).encode()
-    for pool in pools:
-        metadata.query("save_pool", **pool, overwrite=changed)
-    write_whole(applied, "".join(texts))
+def apply(cluster: Cluster, api: Api, metadata: Metadata, *, only_if_changed: bool, may_overwrite: bool = True) -> None:
+    """What was changed in the UI, or by a task, stays until the files change."""
+    project, marker = cluster.project, cluster.project.state / "objects-applied"
+    paths = project.existing(project.config.objects)
+    digest = hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+    changed = not marker.exists() or marker.read_text() != digest
+    if only_if_changed and not changed:
+        return
+    # It brings PyYAML, which most commands can do without.
+    from airflow_lab.project import objects
+
+    declared, overwrite = (
+        objects.read(project.root, [project.name_of(path) for path in paths]),
+        changed and may_overwrite,
+    )
+    for pool in declared.pools:
+        metadata.query("save_pool", **asdict(pool), overwrite=overwrite)
+    save(api, "variables", [asdict(variable) for variable in declared.variables], overwrite=overwrite)
+    connections = [
+        json.loads(one.as_json()) | {"connection_id": one.conn_id, "extra": json.dumps(one.extra)}
+        for one in declared.connections
+    ]
+    save(api, "connections", connections, overwrite=overwrite)
+    add_default_connection(cluster, api, metadata)
+    write_whole(marker, digest)
+
+
+def add_default_connection(cluster: Cluster, api: Api, metadata: Metadata) -> None:
+    """In the database, because Airflow looks there last: any other definition wins."""
+    notes = {row["conn_id"]: row["description"] for row in metadata.query("connection_ids")}
+    if notes.get(DEFAULT_ID, DEFAULT_NOTE) == DEFAULT_NOTE:
+        login = {"login": "warehouse", "password": cluster.settings.warehouse_password, "schema": "warehouse"}
+        connection = {
+            "connection_id": DEFAULT_ID,
+            "conn_type": "postgres",
+            "host": POSTGRES_HOST,
+            "port": 5432,
+            **login,
+        }
+        save(api, "connections", [connection | {"description": DEFAULT_NOTE}], overwrite=True)

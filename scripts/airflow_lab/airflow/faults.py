@@ -2,13 +2,15 @@
 
 import json
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from airflow_lab.errors import LabError
 from airflow_lab.files import write_whole
 from airflow_lab.hints import option
+from airflow_lab.project.config import Config
 from airflow_lab.project.folder import Project
 
 CHOICES = {"how": ("raise", "kill", "hang"), "when": ("before", "after")}
@@ -67,6 +69,17 @@ def arm(project: Project, strikes: list[Fault]) -> Armed:
     for name, fault in zip(names, strikes, strict=True):
         write_whole(folder(project, "armed") / name, json.dumps(asdict(fault)), 0o644)
     return Armed(project, names)
+
+
+@contextmanager
+def stubbed(project: Project, config: Config) -> Iterator[None]:
+    """Meanwhile, the tasks that lab.toml lists under `stub` succeed without running."""
+    path = project.shared / "faults" / "stubs.json"
+    write_whole(path, json.dumps({dag_id: drill.stub for dag_id, drill in config.drills.items()}), 0o644)
+    try:
+        yield
+    finally:
+        write_whole(path, "{}", 0o644)
 
 
 def armed(project: Project) -> list[Fault]:

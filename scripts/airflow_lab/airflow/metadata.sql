@@ -145,20 +145,17 @@ SELECT dag_id, run_id, state, start_date, end_date FROM dag_run WHERE id > %(run
 
 -- name: tries_after
 -- Every try that reached a worker.
-SELECT dag_id, run_id, task_id, region_index AS map_index, try_number, t.state,
-    coalesce(working_set, false) AS current, t.start_date, t.end_date
+SELECT dag_id, run_id, task_id, region_index AS map_index, try_number AS number, t.state,
+    coalesce(working_set, false) AS is_latest, t.start_date AS started, t.end_date AS ended
 FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
-WHERE r.id > %(run)s AND coalesce(hostname, '') <> '' ORDER BY t.start_date
+WHERE r.id > %(run)s AND coalesce(hostname, '') <> '' AND t.start_date IS NOT NULL ORDER BY t.start_date
 
 -- name: failed_tasks_after
 SELECT dag_id, run_id, task_id, region_index AS map_index FROM task_instance t JOIN dag_run r USING (dag_id, run_id)
 WHERE r.id > %(run)s AND working_set AND t.state = 'failed' ORDER BY r.id
 
--- name: work_that_follows
-SELECT 1 FROM asset_dag_run_queue
-UNION ALL
-SELECT 1 FROM dag_run r JOIN serialized_dag s ON s.dag_version_id = r.created_dag_version_id
-WHERE r.id > %(run)s AND s.data::text LIKE '%%has_on_success_callback": true%%'
+-- name: a_waiting_callback
+SELECT 1 FROM callback WHERE type = 'dag_processor' LIMIT 1
 
 -- name: dags_not_woken_by_assets
 -- They have a time schedule too, so they stay paused although a new event is meant for them.
@@ -190,4 +187,4 @@ INSERT INTO connection SELECT * FROM json_populate_recordset(NULL::connection, %
 SELECT setval(pg_get_serial_sequence('connection', 'id'), max(id)) FROM connection
 
 -- name: connection_ids
-SELECT conn_id FROM connection ORDER BY 1
+SELECT conn_id, description FROM connection ORDER BY 1

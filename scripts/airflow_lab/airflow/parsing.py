@@ -13,15 +13,17 @@ from airflow_lab.cluster.database import Row
 from airflow_lab.cluster.engine import Container
 from airflow_lab.cluster.health import Health
 from airflow_lab.cluster.services import Cluster
-from airflow_lab.cluster.wiring import AIRFLOW_HOME, AIRFLOW_SERVICES
+from airflow_lab.cluster.wiring import AIRFLOW_SERVICES
 from airflow_lab.errors import BrokenDag, LabError, unknown
 from airflow_lab.hints import command
 from airflow_lab.project.access import open_to_containers
 from airflow_lab.project.folder import Project
+from airflow_lab.project.mounts import AIRFLOW_HOME
 from airflow_lab.waiting import Every, wait_until
 
 PARSE_SECONDS = 600
 IDLE_LOOKS = 3
+CODE = (".py", ".sql", ".yml", ".yaml", ".json", ".toml", ".cfg", ".ini", ".txt", ".j2")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def walk(top: Path) -> Iterator[Path]:
         yield from (path for name in files if (path := Path(folder, name)).exists())
 
 
+def code_in_folders(project: Project) -> Iterator[Path]:
+    """What a DAG file may import or read there. Data files are left out, since tasks write those all the time."""
+    return (path for folder in project.folders for path in walk(folder) if path.suffix in CODE)
+
+
 class Parse:
     """One wait for the DAG processor. A parse is fresh if it began after the last change to the project's code."""
 
@@ -57,7 +64,7 @@ class Parse:
         self.cluster = cluster
         self.metadata = metadata
         self.processors = [container.id for container in containers if container.service == "dag-processor"]
-        inputs = (cluster.compose.generated, *walk(project.dags), *walk(project.plugins))
+        inputs = (cluster.compose.generated, *walk(project.dags), *walk(project.plugins), *code_in_folders(project))
         # ctime, because `cp -p` keeps mtime.
         self.changed = max(path.stat().st_ctime for path in inputs)
         self.files = {path.relative_to(project.dags).as_posix() for path in walk(project.dags) if path.suffix == ".py"}
@@ -71,8 +78,9 @@ class Parse:
     def processor_is_idle(self) -> bool:
         if self.metadata.query("a_waiting_parse_request"):
             return False
-        # A header, the init process and the manager.
-        return all(len(engine.docker("top", one).splitlines()) <= 3 for one in self.processors)
+        # A header, the init process, the manager, and in a sandbox the process that answers the gateway.
+        idle = 4 if self.cluster.project.is_sandbox else 3
+        return all(len(engine.docker("top", one).splitlines()) <= idle for one in self.processors)
 
     def request(self, files: set[str], done: Callable[[], bool]) -> None:
         """A file that defines no DAG leaves no trace, so this also ends when the processor stays idle."""
@@ -137,6 +145,10 @@ class Parser:
     health: Health
     metadata: Metadata
 
+    def mark_changed(self) -> None:
+        """Has the next refresh parse every file again, for a change that shows in none of them."""
+        self.cluster.compose.generated.touch()
+
     def refresh_all(self, containers: list[Container]) -> None:
         """Has every changed file parsed, and restarts services that hold a changed plugin."""
         self._restart_for_plugins(containers)
@@ -155,7 +167,8 @@ class Parser:
         open_to_containers(project)
         ignore_files = project.plugins.glob("*/.airflowignore")
         only_imported = {path.parent for path in ignore_files if b"*" in path.read_bytes().split()}
-        files = (*walk(project.plugins), *walk(project.local_settings))
+        only_imported |= set(project.folders)
+        files = (*walk(project.plugins), *walk(project.local_settings), *code_in_folders(project))
         changes = {path: path.stat().st_ctime for path in files if path.suffix == ".py"}
         plugin_changes = {path: when for path, when in changes.items() if only_imported.isdisjoint(path.parents)}
         stale: dict[Container, Path] = {

@@ -1,5 +1,6 @@
 """Waits for runs to end, and says what is in the way when they cannot."""
 
+import json
 import math
 import time
 
@@ -94,8 +95,15 @@ class Watch:
                     f"{task['task_id']} can never start: its pool {task['pool']!r} {lack}. "
                     "Declare it in a file that `objects` in lab.toml names."
                 )
-            if task["state"] == "queued" and task["queue"] != "default" and task["long"]:
-                self.say_once(f"{task['task_id']} waits in the queue {task['queue']!r}; workers serve only 'default'.")
+            if (
+                task["state"] == "queued"
+                and task["queue"] not in self.cluster.project.config.all_queues
+                and task["long"]
+            ):
+                raise LabError(
+                    f"{task['task_id']} can never start: no worker serves the queue {task['queue']!r}. "
+                    f"Add queues = {json.dumps([task['queue']])} at the top of lab.toml."
+                )
         return ", ".join(dict.fromkeys(f"{task['task_id']} {task['state']}" for task in tasks[:4]))
 
 

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 
 
 def show_address(lab: "Lab") -> None:
+    project = lab.project
+    where = project.name_of(project.private_env if project.private_env.exists() else project.env_file)
     show(f"Airflow    {lab.cluster.url}  user admin, password {lab.cluster.settings.password}")
-    show(
-        f"Warehouse  postgresql://warehouse@127.0.0.1:{lab.cluster.settings.warehouse_port}/warehouse  password in .env"
-    )
+    port = lab.cluster.settings.warehouse_port
+    show(f"Warehouse  postgresql://warehouse@127.0.0.1:{port}/warehouse  password in {where}")
 
 
 def demo() -> None:
@@ -71,7 +72,7 @@ def reset(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = Fals
             show("There is nothing to delete.")
             return
         show("This deletes:\n" + "\n".join(f"  {item}" for item in items))
-        show("It keeps .env, your code and every other file in data/.")
+        show("It keeps .env, your code, your `folders` and every other file in data/.")
         if not yes and not (sys.stdin.isatty() and typer.confirm("Delete?")):
             raise LabError(f"Nothing was deleted. {command('reset', yes=True)} deletes without asking.")
         lab.reset()

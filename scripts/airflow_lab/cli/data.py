@@ -24,11 +24,6 @@ class SqlFormat(StrEnum):
     csv = "csv"
 
 
-class DatabaseName(StrEnum):
-    warehouse = "warehouse"
-    airflow = "airflow"
-
-
 def seed(
     fleet: Annotated[str | None, Option(help="One fleet. By default, all.")] = None,
     month: options.Month = None,
@@ -71,7 +66,7 @@ def check(
             Verdict.PASS: "All checks passed.",
             Verdict.FAIL: "Some checks failed.",
             Verdict.ERROR: "Some checks could not run.",
-            Verdict.NOTHING: "There is nothing to check: no check of the warehouse covers any data.",
+            Verdict.NOTHING: "There is nothing to check: no check covers any data.",
         }
         show(endings[results.verdict])
     if not results:
@@ -91,19 +86,22 @@ def printable(value: object, format: SqlFormat) -> object:
 
 def sql(
     q: Annotated[str | None, Option("--q", help="One statement. Without it, psql opens.")] = None,
-    db: DatabaseName = DatabaseName.warehouse,
+    db: Annotated[str, Option(help="warehouse, airflow, or a stand-in's id or database.")] = "warehouse",
     format: SqlFormat = SqlFormat.text,
 ) -> None:
     """Run one statement, committed, or open psql."""
-    if q is None:
-        inside.enter("postgres", "psql", "--set=ON_ERROR_STOP=1", "--username", db, db)
-    if not q.strip():
+    if q is not None and not q.strip():
         raise LabError(f"{option('q')} is empty. Give a statement, or leave it out to open psql.")
     with open_lab() as lab:
-        lab.cluster.require_up("postgres")
-        with (
-            lab.cluster.warehouse if db is DatabaseName.warehouse else lab.cluster.airflow_database
-        ).session() as cursor:
+        cluster = lab.cluster
+        database = cluster.airflow_database if db == "airflow" else cluster.database(db)
+        service = "postgres" if database.port == cluster.settings.warehouse_port else "databases"
+        if q is None:
+            inside.enter(
+                service, "psql", "--set=ON_ERROR_STOP=1", "--username", database.user, "--dbname", database.name
+            )
+        cluster.require_up(service)
+        with database.session() as cursor:
             cursor.execute(q)
             if cursor.description is None:
                 print(cursor.statusmessage, file=sys.stdout if format is SqlFormat.text else sys.stderr)

@@ -3,12 +3,13 @@
 import errno
 import signal
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 from airflow_lab import __version__
-from airflow_lab.cli import cluster, data, failures, inside, options, project, runs, schedule, status
+from airflow_lab.cli import cluster, data, drill, failures, inside, options, project, runs, schedule, stand_ins, status
 from airflow_lab.cli.terminal import tame
 from airflow_lab.errors import BrokenDag, LabError
 
@@ -37,11 +38,13 @@ for command in (
     runs.clear,
     data.check,
     data.sql,
+    stand_ins.s3,
+    stand_ins.mail,
     schedule.schedule,
     failures.fail,
     failures.kill,
     failures.heal,
-    failures.drill,
+    drill.drill,
     project.debug,
     project.test,
 ):
@@ -75,6 +78,11 @@ def main() -> None:
     except OSError as error:
         fix = {errno.ENOSPC: " Free some disk space.", errno.EACCES: " Check who owns it."}.get(error.errno or 0)
         if fix is None:
-            raise
-        print(f"{error.filename or 'The lab'}: {error.strerror}.{fix}", file=sys.stderr)
+            traceback.print_exc()
+        else:
+            print(f"{error.filename or 'The lab'}: {error.strerror}.{fix}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        # Python's own exit code would be 1, which means that a run, a check or a drill failed.
+        traceback.print_exc()
         sys.exit(2)

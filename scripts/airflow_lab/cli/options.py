@@ -23,7 +23,7 @@ Last = Annotated[str | None, Option("--to", help="The last date or month, includ
 Conf = Annotated[str | None, Option(help="The run's conf, as a JSON object.")]
 Formatted = Annotated[Format, Option("--format")]
 # Make can only pass values, so `--yes 1` and `--yes` are the same.
-SWITCHES = ("--yes", "--force", "--empty")
+SWITCHES = ("--yes", "--force", "--empty", "--record")
 
 
 def parse_conf(text: str | None) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from airflow_lab.cluster.layers import Failed
 from airflow_lab.cluster.lines import Line
 from airflow_lab.cluster.requirements import PYTHON, Wanted
 
-OFFLINE = re.compile(r"Failed to fetch|error sending request|Could not resolve host|invalid peer certificate")
+OFFLINE = re.compile(
+    r"Failed to fetch|error sending request|urlopen error|Could not resolve host|invalid peer certificate"
+)
 REFUSED = re.compile(r"401 Unauthorized|403 Forbidden|Authentication failed|could not read Username")
 
 
@@ -51,7 +53,8 @@ def message(output: str, candidates: list[Line], advice: str) -> str:
     words = set(re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", simplified(output)))
     named = [str(line) for line in candidates if re.split(r"[^a-z0-9-]", simplified(line.text))[0] in words]
     if not named:
-        named = [f"See {name}." for name in dict.fromkeys(line.place.split(", line ")[0] for line in candidates)]
+        files = dict.fromkeys(line.place.split(", line ")[0] for line in candidates)
+        named = [f"The packages come from: {', '.join(files)}."]
     places = "\n".join(line.split(" --hash")[0] for line in named[:8])
     return f"{output}\n\n{places}\n{advice}, then run {hints.command('up')}. The lab is as it was."
 

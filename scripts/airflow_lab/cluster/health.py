@@ -64,7 +64,7 @@ def of_containers(cluster: Cluster, containers: list[Container]) -> list[Service
     """What Docker alone can tell."""
     present = [container.service for container in containers]
     found = [of_container(container) for container in containers]
-    found += [Service(name, None, Problem.NOT_STARTED) for name in SERVICES if name not in present]
+    found += [Service(name, None, Problem.NOT_STARTED) for name in cluster.services if name not in present]
     if 0 < (workers := present.count("worker")) < cluster.settings.workers:
         found.append(Service("worker", None, Problem.TOO_FEW, cluster.settings.workers - workers))
     return found

@@ -8,7 +8,12 @@ from airflow_lab.cluster import engine
 from airflow_lab.cluster.services import Cluster
 from airflow_lab.project.folder import Project
 
-VOLUMES = {"postgres": "the warehouse with all its tables, and the run history, Variables and connections"}
+VOLUMES = {
+    "postgres": "the warehouse with all its tables, and the run history, Variables and connections",
+    "databases": "the stand-in databases",
+    "s3": "the stand-in's buckets and objects",
+    "mail": "the mail that was caught",
+}
 
 
 def declared_outputs(project: Project) -> list[Path]:
@@ -21,7 +26,11 @@ def declared_outputs(project: Project) -> list[Path]:
     ]
     data = project.data.resolve()
     found = {path for pattern in patterns for path in data.glob(pattern)}
-    return sorted(path for path in found if path.is_file() and path.resolve() == path)
+    return sorted(
+        path
+        for path in found
+        if path.is_file() and path.resolve() == path and set(project.folders).isdisjoint(path.parents)
+    )
 
 
 def state_folders(project: Project) -> list[Path]:

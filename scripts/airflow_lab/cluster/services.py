@@ -1,14 +1,19 @@
 """One lab's containers, addresses and secrets."""
 
+from dataclasses import replace
+
 from airflow_lab.cluster import engine
 from airflow_lab.cluster.compose import Compose
 from airflow_lab.cluster.database import Database
 from airflow_lab.cluster.engine import Container, State
-from airflow_lab.cluster.wiring import SERVICES
+from airflow_lab.cluster.stand_ins.plan import Plan, make_plan
+from airflow_lab.cluster.wiring import SERVICES, warehouse_url
 from airflow_lab.errors import LabError, unknown
 from airflow_lab.hints import command
-from airflow_lab.project import identity, settings
+from airflow_lab.project import identity, masking, settings
+from airflow_lab.project.access import container_user
 from airflow_lab.project.folder import Project
+from airflow_lab.project.stand_ins import Postgres, Warehouse
 from airflow_lab.reporting import Reporter
 
 
@@ -18,7 +23,7 @@ class Cluster:
         self.project = project
         self.reporter = reporter
         with project.lock("settings", reporter):
-            lost_env = identity.read(project.root) and not project.env_file.exists()
+            lost_env = identity.read(project.root) and not (project.env_file.exists() or project.private_env.exists())
             self.identity = identity.establish(project.root, reporter)
             self.settings = settings.complete(project)
         if lost_env:
@@ -49,12 +54,53 @@ class Cluster:
     def superuser(self, database: str) -> Database:
         return Database(self.settings.warehouse_port, database, "postgres", self.identity.password("postgres"))
 
+    @property
+    def stand_ins(self) -> Plan:
+        config = self.project.config
+        return make_plan(
+            config.declared_stand_ins,
+            config.buckets,
+            config.stand_in_services,
+            password=self.identity.password,
+            warehouse_url=warehouse_url(self.settings),
+            user=container_user(),
+            host_port=lambda service: int(self.settings.values[settings.STAND_IN_PORTS[service]]),
+        )
+
+    def stand_in_superuser(self, database: str) -> Database:
+        databases = self.stand_ins.databases
+        assert databases
+        return replace(databases.own, name=database)
+
+    def database(self, name: str) -> Database:
+        """One of the project's databases: the warehouse or a stand-in, by its connection id or its own name."""
+        known = {"warehouse": self.warehouse}
+        for conn_id, stand_in in self.project.config.declared_stand_ins.items():
+            if isinstance(stand_in, Postgres):
+                known[conn_id] = self.stand_in_superuser(stand_in.database)
+                known.setdefault(stand_in.database, known[conn_id])
+            elif isinstance(stand_in, Warehouse):
+                known[conn_id] = self.warehouse
+        if name not in known:
+            raise unknown("database", name, known)
+        return known[name]
+
+    @property
+    def secrets(self) -> set[str]:
+        """The lab's own passwords and keys, and the values in .env that `carry` names."""
+        own = map(self.identity.password, ("postgres", "airflow", "redis", "jwt", "api"))
+        names = (*settings.PASSWORDS, "AIRFLOW__CORE__FERNET_KEY", *settings.carried_names(self.project))
+        given = {self.settings.values.get(name, "") for name in names} - {*self.project.config.environment.values()}
+        return {*own, self.identity.fernet_key, *(part for value in given for part in masking.parts_of(value))}
+
     def redact(self, text: str) -> str:
         """For logs, where a crashing library may have printed its connection string."""
-        purposes = ("postgres", "airflow", "redis", "jwt", "api")
-        for secret in (*map(self.identity.password, purposes), self.identity.fernet_key):
-            text = text.replace(secret, "***")
-        return text
+        return masking.mask(text, self.secrets)
+
+    @property
+    def services(self) -> list[str]:
+        """The lab's own, and the stand-ins that the project declares."""
+        return [*SERVICES, *self.project.config.stand_in_services]
 
     def containers(self) -> list[Container]:
         return engine.containers(self.identity.project)
@@ -64,9 +110,9 @@ class Cluster:
         containers = self.containers()
         if chosen := [container for container in containers if name in (container.service, container.name)]:
             return chosen
-        if name in SERVICES:
+        if name in self.services:
             raise LabError(f"{name} has not been started. Run {command('up')}.")
-        raise unknown("service", name, {*SERVICES, *(container.name for container in containers)})
+        raise unknown("service", name, {*self.services, *(container.name for container in containers)})
 
     def require_up(self, *services: str) -> list[Container]:
         """Refuses to go on without these services, or without all of the lab's own. One worker is enough."""
@@ -74,7 +120,7 @@ class Cluster:
         working = {container.service for container in containers if container.running}
         if not working:
             raise LabError(f"The lab is not running. Start it with {command('up')}.")
-        if down := [service for service in services or SERVICES if service not in working]:
+        if down := [service for service in services or self.services if service not in working]:
             raise LabError(f"Down: {', '.join(down)}. {command('heal')} or {command('up')} brings every service back.")
         return containers
 

@@ -1,19 +1,42 @@
 """What one lab adds to compose.yaml: its passwords, ports, settings and folders."""
 
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from airflow_lab.cluster import environment
 from airflow_lab.cluster.images import Images
+from airflow_lab.cluster.stand_ins.plan import Plan
 from airflow_lab.project import bundled
 from airflow_lab.project.access import container_user
 from airflow_lab.project.folder import Project
 from airflow_lab.project.identity import Identity
-from airflow_lab.project.settings import Settings
+from airflow_lab.project.mounts import AIRFLOW_HOME, Mount, of_airflow
+from airflow_lab.project.settings import STAND_IN_PORTS, USUAL_PORTS, Settings
 
 AIRFLOW_SERVICES = ("api-server", "scheduler", "dag-processor", "triggerer", "worker")
 SERVICES = ("postgres", "redis", *AIRFLOW_SERVICES)
-AIRFLOW_HOME = "/opt/airflow"
+# The lab's own name for its Postgres, since a stand-in may take the name `postgres`.
+POSTGRES_HOST = "lab-postgres"
+
+
+@dataclass(frozen=True)
+class Published:
+    """A container's port that the host can reach, on 127.0.0.1 only."""
+
+    setting: str
+    """The name in .env that holds the host's port."""
+    service: str
+    port: int
+
+
+def published(plan: Plan) -> list[Published]:
+    own = [Published("LAB_PORT", "api-server", 8080), Published("LAB_WAREHOUSE_PORT", "postgres", 5432)]
+    return own + [Published(STAND_IN_PORTS[service], service, port) for service, port in plan.ports.items()]
+
+
+def warehouse_url(settings: Settings) -> str:
+    return f"postgresql://warehouse:{quote(settings.warehouse_password, safe='')}@{POSTGRES_HOST}:5432/warehouse"
 
 
 def variables(identity: Identity, settings: Settings, images: Images) -> dict[str, object]:
@@ -22,8 +45,7 @@ def variables(identity: Identity, settings: Settings, images: Images) -> dict[st
         "CORE_IMAGE": images.core,
         "IMAGE": images.airflow,
         "USER": container_user(),
-        "PORT": settings.port,
-        "WAREHOUSE_PORT": settings.warehouse_port,
+        **{name.removeprefix("LAB_"): settings.values[name] for name in USUAL_PORTS if name in settings.values},
         "FERNET_KEY": identity.fernet_key,
         "JWT_SECRET": identity.password("jwt"),
         "API_SECRET": identity.password("api"),
@@ -31,26 +53,18 @@ def variables(identity: Identity, settings: Settings, images: Images) -> dict[st
     }
 
 
-def bind(source: Path, target: str, *, read_only: bool = False) -> dict[str, Any]:
-    return {"type": "bind", "source": str(source), "target": target, "read_only": read_only}
-
-
 def mounts(project: Project) -> list[dict[str, Any]]:
-    code = {"dags": project.dags, "plugins": project.plugins, "config": project.local_settings}
-    written = {"data": project.data, "logs": project.logs, "shared": project.shared}
-    return [
-        bind(project.unpacked, "/opt/lab/cluster", read_only=True),
-        *(bind(path, f"{AIRFLOW_HOME}/{name}", read_only=True) for name, path in code.items() if path.is_dir()),
-        *(bind(path, f"{AIRFLOW_HOME}/{name}") for name, path in written.items()),
-    ]
+    own = [Mount(project.unpacked, "/opt/lab/cluster", read_only=True)]
+    own += [Mount(folder, f"{AIRFLOW_HOME}/{folder.name}") for folder in (project.logs, project.shared)]
+    return [mount.as_compose() for mount in (*own, *of_airflow(project))]
 
 
-def document(project: Project, settings: Settings) -> dict[str, Any]:
-    password = quote(settings.warehouse_password, safe="")
-    warehouse = {"AIRFLOW_CONN_WAREHOUSE": f"postgresql://warehouse:{password}@postgres:5432/warehouse"}
+def document(project: Project, settings: Settings, plan: Plan, stand_in_images: dict[str, str]) -> dict[str, Any]:
+    shared = environment.of_airflow(project, settings, plan, warehouse_url(settings))
     services: dict[str, Any] = {
         name: {
-            "environment": warehouse | settings.for_airflow,
+            **plan.airflow_service,
+            "environment": dict(shared),
             "volumes": mounts(project),
             # Compose replaces a container whose labels change, and so an upgrade of the package reaches it.
             "labels": {"airflow-lab.files": bundled.digest()},
@@ -59,10 +73,13 @@ def document(project: Project, settings: Settings) -> dict[str, Any]:
     }
     services["scheduler"]["environment"].setdefault("AIRFLOW__CORE__PARALLELISM", str(settings.slots))
     services["worker"]["environment"].setdefault("AIRFLOW__CELERY__WORKER_AUTOSCALE", f"{settings.slots_per_worker},1")
+    services["worker"]["environment"]["LAB_QUEUES"] = ",".join(project.config.all_queues)
     services["api-server"]["environment"]["LAB_PASSWORD"] = settings.password
     memory = settings.values["LAB_WORKER_MEMORY"].lower()
     services["worker"] |= {"scale": settings.workers, "mem_limit": memory, "memswap_limit": memory}
     services["postgres"] = {"environment": {"WAREHOUSE_PASSWORD": settings.warehouse_password}}
-    services["api-server"]["ports"] = [f"127.0.0.1:{settings.port}:8080"]
-    services["postgres"]["ports"] = [f"127.0.0.1:{settings.warehouse_port}:5432"]
-    return {"services": services}
+    services |= {name: {**service, "image": stand_in_images[name]} for name, service in plan.services.items()}
+    # A sandbox's gateway publishes them, since its other containers have no way out or in.
+    for one in () if project.is_sandbox else published(plan):
+        services[one.service]["ports"] = [f"127.0.0.1:{settings.values[one.setting]}:{one.port}"]
+    return {"services": services, "volumes": plan.volumes}

@@ -1,20 +1,21 @@
-"""Chooses a drill's dates, and gives the copy what the DAG has declared that it needs."""
+"""Chooses a drill's dates, and gives the sandbox what the DAG has declared that it needs."""
 
-import os
-import shutil
-import time
 from datetime import UTC, datetime, timedelta
 
 from airflow_lab import dates
 from airflow_lab.airflow import schedules
 from airflow_lab.airflow.parsing import Dag
 from airflow_lab.airflow.schedules import Tick
+from airflow_lab.drills import scenarios
+from airflow_lab.drills.ground import Ground
+from airflow_lab.drills.runner import Played
 from airflow_lab.drills.workload import Workload
 from airflow_lab.errors import LabError
 from airflow_lab.hints import option
 from airflow_lab.lab import Lab
+from airflow_lab.project import config
 from airflow_lab.project.access import open_to_containers
-from airflow_lab.project.config import FILE, Drill
+from airflow_lab.project.config import FILE
 
 # Wider and wider, so that neither a schedule of minutes nor one of years lists too many runs.
 WINDOWS = tuple(timedelta(days=days) for days in (3, 100, 1200))
@@ -44,8 +45,27 @@ def is_allowed(tick: Tick, start: datetime | None, end: datetime) -> bool:
     return (start or tick.logical_date) <= tick.logical_date <= end and (tick.interval_end or end) <= datetime.now(UTC)
 
 
-def choose(lab: Lab, dag: Dag, declared: Drill, date: str | None) -> Tick:
+def choose(lab: Lab, dag_id: str, date: str | None) -> Tick:
+    """The date to drill. Also refuses what is wrong in the DAG's declaration."""
+    dag, declared = lab.refresh(dag_id), lab.project.config.drill(dag_id)
+    try:
+        scenarios.chosen(declared.without)
+        for task in declared.stub:
+            lab.runs.require_task(dag_id, task)
+    except LabError as error:
+        raise config.mistake(("drills", dag_id), error) from None
     return schedules.on(lab.api, dag, typed)[0] if (typed := date or declared.date) else never_run(lab, dag)
+
+
+def why_nothing_changed(origin: Lab, dag: Dag, tick: Tick, clean: Played) -> str:
+    if skipped := [one.task for one in clean.tries if one.state == "skipped"]:
+        return f"{skipped[0]} skipped. If it waits for a file, declare one under `files` in {FILE}."
+    why = "Either it writes only what is not judged, or that date is loaded already"
+    try:
+        other = never_run(origin, dag, tick)
+    except LabError:
+        return f"{why}."
+    return f"{why}: try {option('date', schedules.label(dag, other.logical_date))}."
 
 
 def neighbour(lab: Lab, dag: Dag, tick: Tick) -> Tick | str:
@@ -65,21 +85,18 @@ def neighbour(lab: Lab, dag: Dag, tick: Tick) -> Tick | str:
     return "the schedule has no other date"
 
 
-def place_files(origin: Lab, lab: Lab, files: dict[str, str], chosen: list[Tick]) -> None:
-    for target, source in files.items():
+def place_files(origin: Lab, ground: Ground, dag_id: str, chosen: list[Tick]) -> None:
+    for target, source in origin.project.config.drill(dag_id).files.items():
+        config.require_path(origin.project.root, ("drills", dag_id), "files", source, folder=False)
         for name in {target.replace("{ds}", f"{tick.logical_date:%Y-%m-%d}") for tick in chosen}:
-            copy = lab.data / name.removeprefix("data/")
-            if not copy.resolve().is_relative_to(lab.data.resolve()) or not (origin.project.root / source).is_file():
-                raise LabError(f"{FILE}: {target!r} must be a path inside data/, and {source!r} a file in the lab.")
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(origin.project.root / source, copy)
-            # As if it had been lying there, so that no sensor waits for it to settle.
-            os.utime(copy, (time.time() - 3600,) * 2)
+            if not any(store.place(name, origin.project.root / source) for store in ground.stores):
+                places = "in data/, in one of `folders`, or in a bucket of the S3 stand-in"
+                raise config.mistake(("drills", dag_id), f"files: {target!r} must be {places}.")
 
 
-def prepare(origin: Lab, lab: Lab, dag: Dag, chosen: list[Tick], waiting: tuple[str, ...] = ()) -> None:
+def prepare(origin: Lab, ground: Ground, dag: Dag, chosen: list[Tick], waiting: tuple[str, ...] = ()) -> None:
     """`waiting` is the DAGs that need this one."""
-    every = origin.project.config
+    lab, every = ground.lab, origin.project.config
     declared = every.drill(dag.dag_id)
     if dag.dag_id in waiting:
         raise LabError(f"{FILE}: `after` goes in a circle: {' > '.join([*waiting, dag.dag_id])}.")
@@ -88,10 +105,12 @@ def prepare(origin: Lab, lab: Lab, dag: Dag, chosen: list[Tick], waiting: tuple[
     if declared.seed:
         periods = [dates.parse(schedules.label(dag, tick.logical_date)).first for tick in chosen]
         lab.example.publish_missing(lab.cluster, declared.seed, sorted({one.date().replace(day=1) for one in periods}))
-    place_files(origin, lab, declared.files, chosen)
+    place_files(origin, ground, dag.dag_id, chosen)
     open_to_containers(lab.project)
     for dag_id in declared.after:
-        upstream = Workload(lab, lab.refresh(dag_id), every.drill(dag_id).conf, every.drill(dag_id).timeout)
+        upstream = Workload(
+            lab, ground.sandbox.gateway, lab.refresh(dag_id), every.drill(dag_id).conf, every.drill(dag_id).timeout
+        )
         own = [
             next(
                 iter(schedules.window(lab.api, upstream.dag, tick.logical_date, tick.logical_date).ticks),
@@ -101,7 +120,7 @@ def prepare(origin: Lab, lab: Lab, dag: Dag, chosen: list[Tick], waiting: tuple[
         ]
         if any(run["dag_id"] == dag_id for run in upstream.runs()):
             continue
-        prepare(origin, lab, upstream.dag, own, (*waiting, dag.dag_id))
+        prepare(origin, ground, upstream.dag, own, (*waiting, dag.dag_id))
         for tick in own:
             upstream.start(tick)
             upstream.wait()

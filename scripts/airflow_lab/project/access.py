@@ -21,12 +21,10 @@ def open_to_containers(project: Project) -> None:
     """Under root, containers run as uid 50000: give that uid access to the mounted folders."""
     if os.getuid() != 0:
         return
-    for mount in mounts.inside(project):
+    for mount in mounts.of_tasks(project):
         grant(mount.source, READ if mount.read_only else WRITE)
-    for top in (project.dags, project.plugins, project.local_settings, project.unpacked):
-        grant(top, READ)
-    for top in (project.data, project.shared):
-        grant(top, WRITE)
+    grant(project.unpacked, READ)
+    grant(project.shared, WRITE)
     # There can be very many logs, and they are that uid's own unless the folder was copied.
     grant(project.logs, WRITE, deep=any(path.stat().st_uid != IN_PLACE_OF_ROOT for path in project.logs.glob("*")))
 

@@ -48,12 +48,22 @@ class Project:
         return self.root / "data"
 
     @property
+    def folders(self) -> list[Path]:
+        """`folders` in lab.toml."""
+        return [self.root / entry.partition(":")[0] for entry in self.config.folders]
+
+    @property
     def env_file(self) -> Path:
         return self.root / ".env"
 
     @property
     def state(self) -> Path:
         return self.root / STATE
+
+    @property
+    def private_env(self) -> Path:
+        """Holds the generated ports and passwords where git tracks .env. It is read after .env."""
+        return self.state / "private.env"
 
     @property
     def logs(self) -> Path:
@@ -76,7 +86,7 @@ class Project:
 
     @property
     def is_sandbox(self) -> bool:
-        return self.seal.exists()
+        return self.origin_note.exists()
 
     @property
     def origin_note(self) -> Path:
@@ -85,7 +95,7 @@ class Project:
     @property
     def user_folder(self) -> Path:
         """The folder itself or, for a sandbox, the one that it is a copy of. Images are built from there."""
-        return Path(os.fsdecode(self.origin_note.read_bytes())) if self.origin_note.exists() else self.root
+        return Path(os.fsdecode(self.origin_note.read_bytes())) if self.is_sandbox else self.root
 
     @property
     def how_to_add_a_package(self) -> str:
@@ -94,6 +104,10 @@ class Project:
         if self.existing(self.config.requirements):
             return f"add it to {self.config.requirements}"
         return f'put requirements = ["its-name"] at the top of {config.FILE}'
+
+    def is_state(self, path: Path) -> bool:
+        """Whether the lab made it while it ran. A drill starts from a copy of that, and the fixture without it."""
+        return (path.is_relative_to(self.data) and self.data not in self.folders) or path.is_relative_to(self.state)
 
     def existing(self, names: str | list[str]) -> list[Path]:
         """The files that a key of lab.toml names, without the usual ones that this project does not have."""

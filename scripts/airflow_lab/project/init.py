@@ -8,11 +8,10 @@ import tomli_w
 
 from airflow_lab import __version__
 from airflow_lab.errors import LabError
-from airflow_lab.project import bundled, config, leftovers
+from airflow_lab.project import bundled, config, identity, leftovers, survey
 from airflow_lab.project.folder import Project
 
 STARTER = Path(__file__).parent / "starter"
-PRIVATE = (".env", ".lab/", "data/")
 HEADER = "# What the whole team shares about this project's lab. Secrets and personal settings go in .env.\n"
 
 
@@ -22,16 +21,6 @@ class Result:
     notes: list[str] = field(default_factory=list)
     is_new: bool = False
     """The folder had no DAGs, and so got a Makefile."""
-
-
-def has_dags(root: Path) -> bool:
-    return any((root / "dags").rglob("*.py"))
-
-
-def found_in(root: Path) -> dict[str, Any]:
-    """The keys of lab.toml for the files that a project already has."""
-    usual = {"requirements": config.USUAL_REQUIREMENTS, "compose": config.USUAL_COMPOSE, "objects": config.USUAL_POOLS}
-    return {key: name for key, name in usual.items() if (root / name).is_file()}
 
 
 def lab_toml(keys: dict[str, Any]) -> bytes:
@@ -46,12 +35,11 @@ def starter_files(root: Path) -> dict[str, bytes]:
     return {name: (STARTER / source).read_bytes() for name, source in names.items()}
 
 
-def ignore_private_files(root: Path, result: Result, *more: str) -> None:
+def add_to_gitignore(root: Path, result: Result, wanted: list[str]) -> None:
     path = root / ".gitignore"
     before = path.read_bytes() if path.exists() else b""
     ignored = {line.strip(b"/") for line in before.split()}
-    lines = [f"/{name}" for name in PRIVATE if name.strip("/").encode() not in ignored]
-    if lines := lines + [name for name in more if name.strip("/").encode() not in ignored]:
+    if lines := [name for name in wanted if name.strip("/").encode() not in ignored]:
         separator = b"\n" if before and not before.endswith(b"\n") else b""
         path.write_bytes(before + separator + "".join(f"{line}\n" for line in lines).encode())
         result.written.append(".gitignore")
@@ -64,8 +52,16 @@ def write(root: Path, example: dict[str, bytes]) -> Result:
     leftovers.refuse(root)
     if (root / config.FILE).exists():
         return Result(notes=[f"{config.FILE} is there already, and stays as it is."])
-    result = Result(is_new=not has_dags(root))
-    wanted = {config.FILE: lab_toml(found_in(root))}
+    result = Result(is_new=not (root.exists() and survey.has_dags(root)))
+    keys: dict[str, Any] = {}
+    if root.exists() and not (result.is_new and example):
+        found = survey.look(root)
+        keys, result.notes = found.keys, list(found.notes)
+    # A data/ that the project has brought along is its input, and sandboxes need it as they need its other folders.
+    own_data = not identity.read(root) and any(path.is_file() for path in (root / "data").rglob("*"))
+    if own_data:
+        keys["folders"] = list(dict.fromkeys([*keys.get("folders", ()), "data"]))
+    wanted = {config.FILE: lab_toml(keys)}
     if result.is_new:
         wanted |= starter_files(root) | example
     for name, content in sorted(wanted.items()):
@@ -76,7 +72,8 @@ def write(root: Path, example: dict[str, bytes]) -> Result:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(content)
             result.written.append(name)
-    ignore_private_files(root, result, *(("__pycache__/", ".pytest_cache/") if result.is_new else ()))
+    ignored = ["/.env", "/.lab/", *([] if own_data else ["/data/"])]
+    add_to_gitignore(root, result, ignored + (["__pycache__/", ".pytest_cache/"] if result.is_new else []))
     if result.is_new:
         project = Project.find(root)
         project.dags.mkdir(exist_ok=True)

@@ -1,5 +1,7 @@
-"""Reads the project's own Compose files, for the files and folders that they mount."""
+"""Which of the project's files and folders the containers see, and where."""
 
+import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,15 @@ from airflow_lab.errors import LabError
 from airflow_lab.files import read_text
 from airflow_lab.project.folder import Project
 
+AIRFLOW_HOME = "/opt/airflow"
+
 
 @dataclass(frozen=True)
 class Mount:
     source: Path
     target: str
-    read_only: bool
-    written_as: str
+    read_only: bool = False
+    written_as: str = ""
     """The source as the file has it, such as ~/.aws."""
 
     def as_compose(self) -> dict[str, Any]:
@@ -73,8 +77,41 @@ def inside(project: Project) -> list[Mount]:
     ]
 
 
+def in_container(path: str) -> str:
+    """Astro's name for Airflow's home is a link to the lab's."""
+    return re.sub(r"^/usr/local/airflow(?=/|$)", AIRFLOW_HOME, path)
+
+
+def of_folders(project: Project) -> list[Mount]:
+    """`folders` in lab.toml."""
+    pairs = (entry.partition(":") for entry in project.config.folders)
+    return [
+        Mount(project.root / source, in_container(target.rstrip("/")) or f"{AIRFLOW_HOME}/{Path(source).name}")
+        for source, _, target in pairs
+    ]
+
+
+def of_airflow(project: Project) -> list[Mount]:
+    """The project's folders that every Airflow service has. One of `folders` may take another's place."""
+    code = {"plugins": project.plugins, "config": project.local_settings}
+    found = [Mount(path, f"{AIRFLOW_HOME}/{name}", read_only=True) for name, path in code.items() if path.is_dir()]
+    found += [Mount(project.dags, f"{AIRFLOW_HOME}/dags"), Mount(project.data, f"{AIRFLOW_HOME}/data")]
+    return list({mount.target: mount for mount in (*found, *of_folders(project))}.values())
+
+
+def of_tasks(project: Project) -> list[Mount]:
+    """Those, and what the project's own Compose files mount of it."""
+    return [*of_airflow(project), *inside(project)]
+
+
 def make_missing_folders(project: Project) -> None:
     """Before Docker does: it would make them as root."""
-    for mount in inside(project):
-        if not mount.source.exists() and not mount.source.suffix:
-            mount.source.mkdir(parents=True)
+    mounted = of_tasks(project)
+    folders = [mount.source for mount in mounted if not mount.source.suffix]
+    # The place of a mount that lies inside another mounted folder.
+    for inner, outer in itertools.permutations(mounted, 2):
+        if inner.target.startswith(f"{outer.target}/") and not inner.source.is_file():
+            folders.append(outer.source / inner.target.removeprefix(f"{outer.target}/"))
+    for folder in folders:
+        if not folder.exists():
+            folder.mkdir(parents=True)

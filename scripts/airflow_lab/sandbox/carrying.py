@@ -11,18 +11,12 @@ POINTING_OUTSIDE = re.compile(
     r"|AIRFLOW__.*(REMOTE|_URL|_CONN|BACKEND|BUNDLE_CONFIG).*"
 )
 # A sandbox has its own values for these.
-OWN = {*settings.USUAL_PORTS, *settings.PASSWORDS, "LAB_WORKERS"}
-
-
-def asked_for(project: Project) -> set[str]:
-    """The names in .env that `carry` stands for. It may give a connection by its id."""
-    carry = project.config.carry
-    return {*carry, *(f"AIRFLOW_CONN_{name.upper()}" for name in carry)} - {"AIRFLOW_CONN_WAREHOUSE"}
+OWN = {*settings.USUAL_PORTS, *settings.PASSWORDS, "LAB_WORKERS", "LAB_REAL"}
 
 
 def carried_settings(project: Project) -> tuple[dict[str, str], list[str]]:
     """The settings to take along, and the names of those left behind."""
-    asked, shared = asked_for(project), project.config.environment
+    asked, shared = settings.carried_names(project), project.config.environment
     given = {
         name: value
         for name, value in settings.written(project).items()

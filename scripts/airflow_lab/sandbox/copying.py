@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import tomli_w
 
-from airflow_lab.files import mirror, signature, write_whole
+from airflow_lab.files import mirror, write_whole
 from airflow_lab.project import config, settings
 from airflow_lab.project.folder import Project
 from airflow_lab.sandbox import carrying, services
@@ -29,17 +29,17 @@ class Copy:
 
 def copy(source: Path, target: Path) -> None:
     """Touches only what differs, so a sandbox that is running can be brought up to date."""
-    if source.is_dir():
+    if source.exists():
         mirror(source.resolve(), target, lambda path: path.name in NEVER_COPIED)
-    elif source.is_file() and signature(source.resolve()) != signature(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, target)
+    elif target.is_dir():
+        shutil.rmtree(target)
 
 
 def files_in_use(project: Project) -> Iterator[Path]:
     """The code and the files that lab.toml names."""
     named = project.config
-    yield from (project.dags, project.plugins, project.local_settings, *migrations.files(project))
+    yield from (project.dags, project.plugins, project.local_settings, *project.folders)
+    yield from (path for paths in migrations.files(project).values() for path in paths)
     for key, names in named.named_files.items():
         if key != "compose":
             yield from project.existing(names)
@@ -48,28 +48,24 @@ def files_in_use(project: Project) -> Iterator[Path]:
             yield config.require_inside(project.root, ("drills", dag_id), "files", name)
 
 
-def is_state(project: Project, path: Path) -> bool:
-    """What the lab has made while it ran. A drill starts from a copy of that, and the fixture without it."""
-    return path.is_relative_to(project.data) or path.is_relative_to(project.state)
-
-
 def write_settings(project: Project, carried: dict[str, str]) -> None:
     # Away from the usual ports, which the user's own lab may want while this one runs.
-    first = settings.free_port(20000 + secrets.randbelow(10000))
-    own = {"LAB_PORT": str(first), "LAB_WAREHOUSE_PORT": str(settings.free_port(first + 1))}
-    if project.env_file.exists():
-        own |= {name: value for name, value in settings.written(project).items() if name in carrying.OWN}
-        project.env_file.unlink()
+    own, port = {}, 20000 + secrets.randbelow(10000)
+    for name in settings.usual_ports(project):
+        own[name] = str(port := settings.free_port(port + 1))
+    own |= {name: value for name, value in settings.written(project).items() if name in carrying.OWN}
+    for path in (project.env_file, project.private_env):
+        path.unlink(missing_ok=True)
     settings.update(project, own | carried)
 
 
-def copy_project(origin: Project, root: Path) -> Copy:
+def copy_project(origin: Project, root: Path, more_settings: dict[str, str] | None = None) -> Copy:
     root.mkdir(parents=True, exist_ok=True)
     for path in files_in_use(origin):
         copy(path, root / path.relative_to(origin.root))
     rewritten = services.rewrite(origin, root)
     for source, target in rewritten.copies.items():
-        if not is_state(origin, source):
+        if not origin.is_state(source):
             copy(source, target)
     names = [f"compose-{number}.json" for number in range(len(rewritten.documents))]
     for name, document in zip(names, rewritten.documents, strict=True):
@@ -78,7 +74,6 @@ def copy_project(origin: Project, root: Path) -> Copy:
     write_whole(root / config.FILE, tomli_w.dumps(msgspec.to_builtins(project.config)))
     project.make_folders()
     project.origin_note.write_bytes(bytes(origin.user_folder))
-    write_whole(project.seal, json.dumps({"services": {}}))
     carried, left_behind = carrying.carried_settings(origin)
-    write_settings(project, carried)
+    write_settings(project, carried | (more_settings or {}))
     return Copy(project, left_behind + rewritten.left_behind)

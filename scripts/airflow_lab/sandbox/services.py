@@ -38,7 +38,7 @@ class Rewritten:
 
 
 def declared_services(project: Project) -> set[str]:
-    return {name.partition(":")[0] for name, host in project.config.hosts.items() if host.service}
+    return {config.split_address(name)[0] for name, host in project.config.hosts.items() if host.service}
 
 
 class Rewriter:
@@ -52,7 +52,7 @@ class Rewriter:
         whole = not {name, path.name}.isdisjoint(self.origin.config.carry)
         services, volumes = {}, set[str]()
         for service, given in mounts.read_compose(self.origin, path)["services"].items():
-            if service not in (*SERVICES, *self.declared):
+            if service not in (*SERVICES, *self.origin.config.stand_in_services, *self.declared):
                 self.result.left_behind.append(f"the service {service}")
                 continue
             if "extends" in given:
@@ -61,7 +61,9 @@ class Rewriter:
             entries = (self.volume(entry, volumes, whole=whole) for entry in given.get("volumes") or ())
             services[service]["volumes"] = [entry for entry in entries if entry]
         # Without their options, volumes are new and empty: `external`, `name` and `device` lead to existing data.
-        self.result.documents.append({"services": services, "volumes": {volume: {} for volume in sorted(volumes)}})
+        # Compose 1 takes a file with no services for one of its oldest format.
+        if services:
+            self.result.documents.append({"services": services, "volumes": {volume: {} for volume in sorted(volumes)}})
 
     def keys(self, service: str, given: dict[str, Any], *, whole: bool) -> dict[str, Any]:
         """What a file adds to the lab's own services is often a secret, so that comes only if the file is carried."""

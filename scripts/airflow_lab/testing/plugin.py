@@ -45,6 +45,18 @@ def end_at_the_callers_line(step: TracebackType) -> None:
     step.tb_next = None
 
 
+def lab_of(item: pytest.Item) -> "DisposableLab | None":
+    """A project may have a fixture of its own by that name."""
+    used = (getattr(item, "funcargs", None) or {}).get("lab")
+    return used if hasattr(used, "begin_test") else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    if used := lab_of(item):
+        used.begin_test()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
@@ -52,9 +64,6 @@ def pytest_runtest_makereport(
     if call.excinfo and isinstance(call.excinfo.value, LabError):
         end_at_the_callers_line(call.excinfo.tb)
     report = yield
-    used = (getattr(item, "funcargs", None) or {}).get("lab")
-    if used and hasattr(used, "take_failed_logs"):
-        logs = used.take_failed_logs()
-        if report.failed:
-            report.sections += logs
+    if report.failed and (used := lab_of(item)):
+        report.sections += used.report_sections()
     return report

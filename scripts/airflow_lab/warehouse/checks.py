@@ -12,7 +12,7 @@ from psycopg2.extras import Json, execute_values
 from airflow_lab.airflow.metadata import QUERIES, Metadata
 from airflow_lab.cluster.database import Cursor, Row, fetch
 from airflow_lab.cluster.services import Cluster
-from airflow_lab.errors import LabError, unknown
+from airflow_lab.errors import unknown
 from airflow_lab.files import read_text
 from airflow_lab.project.folder import Project
 
@@ -62,7 +62,7 @@ class Results:
             if any(check.verdict == worst for check in self.checks):
                 return worst
         # That DAG files import says nothing about data, unless it is all that was asked.
-        decisive = [check for check in self.checks if check.database == "warehouse"] or self.checks
+        decisive = [check for check in self.checks if check.database != "airflow"] or self.checks
         return Verdict.PASS if any(check.verdict is Verdict.PASS for check in decisive) else Verdict.NOTHING
 
     def __bool__(self) -> bool:
@@ -72,9 +72,9 @@ class Results:
 def read(path: Path) -> Check:
     query = read_text(path)
     header = {key.lower(): value for key, value in re.findall(r"(?im)^--\s*(database|covers):\s*(.+?)\s*$", query)}
-    database = header.get("database", "warehouse").lower()
-    if database not in ("warehouse", "airflow"):
-        raise LabError(f"{path}: the database must be warehouse or airflow, not {database!r}.")
+    database = header.get("database", "warehouse")
+    if database.lower() in ("warehouse", "airflow"):
+        database = database.lower()
     return Check(path.stem, query, database, header.get("covers"))
 
 
@@ -119,8 +119,9 @@ def run(cluster: Cluster, metadata: Metadata, name: str | None, lend_more: Calla
     """`lend_more` may add temporary tables. It gets the text of the checks, to see which they name."""
     checks = find(cluster.project, name)
     results = []
-    for database in (cluster.airflow_database, cluster.warehouse):
-        own = [check for check in checks if check.database == database.name]
+    for label in dict.fromkeys(check.database for check in checks):
+        database = cluster.airflow_database if label == "airflow" else cluster.database(label)
+        own = [check for check in checks if check.database == label]
         text = " ".join(check.query for check in own)
         # Runs are read before the snapshot is taken, so a run that ends meanwhile cannot seem to lack data.
         runs = metadata.query("all_runs") if "lab_runs" in text else []

@@ -1,11 +1,11 @@
-"""Applies the project's numbered .sql files to the warehouse, each once and whole."""
+"""Applies the project's numbered .sql files to its databases, each once and whole."""
 
 from pathlib import Path
 
 from airflow_lab.cluster.database import Database
+from airflow_lab.cluster.services import Cluster
 from airflow_lab.errors import LabError
 from airflow_lab.files import read_text
-from airflow_lab.project.config import listed
 from airflow_lab.project.folder import Project
 
 IN_PLUGINS = "*/migrations/*.sql"
@@ -17,26 +17,32 @@ LEDGER = """
 """
 
 
-def files(project: Project) -> list[Path]:
-    """In the order of the patterns, and by name within each."""
-    if not project.config.migrations:
-        return sorted(project.plugins.glob(IN_PLUGINS))
-    found = [path for pattern in listed(project.config.migrations) for path in sorted(project.root.glob(pattern))]
-    return [path for path in dict.fromkeys(found) if path.is_file()]
+def files(project: Project) -> dict[str, list[Path]]:
+    """For each database: in the order of the patterns, and by name within each."""
+    found = {"warehouse": sorted(project.plugins.glob(IN_PLUGINS))}
+    for database, patterns in project.config.migration_patterns.items():
+        paths = [path for pattern in patterns for path in sorted(project.root.glob(pattern))]
+        found[database] = [path for path in dict.fromkeys(paths) if path.is_file()]
+    return found
 
 
 def ledger_name(project: Project, path: Path) -> str:
-    """How the warehouse remembers a file. These names are stored, so their form must never change."""
+    """How a database remembers a file. These names are stored, so their form must never change."""
     if path.match(IN_PLUGINS) and path.parents[2] == project.plugins:
         return f"{path.parents[1].name}/{path.stem}"
     return project.name_of(path)
 
 
-def apply(project: Project, database: Database) -> None:
+def apply(cluster: Cluster) -> None:
+    for database, paths in files(cluster.project).items():
+        apply_to(cluster.database(database), cluster.project, paths)
+
+
+def apply_to(database: Database, project: Project, paths: list[Path]) -> None:
     with database.session() as cursor:
         cursor.execute(LEDGER)
         applied = {name for (name,) in cursor}
-        for path in files(project):
+        for path in paths:
             if (name := ledger_name(project, path)) in applied:
                 continue
             cursor.execute("BEGIN")

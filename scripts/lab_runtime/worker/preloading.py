@@ -9,6 +9,8 @@ import duckdb
 from airflow.sdk.api.client import Client
 from airflow.sdk.listener import get_listener_manager
 
+from lab_runtime.paths import IN_SANDBOX
+
 LIBRARIES = (
     "airflow.sdk.execution_time.task_runner",
     "airflow.sdk.execution_time.supervisor",
@@ -28,7 +30,7 @@ LIBRARIES = (
     "psycopg2.sql",
 )
 
-for library in LIBRARIES:
+for library in (*LIBRARIES, *(["lab_runtime.writes.task"] if IN_SANDBOX else [])):
     importlib.import_module(library)
 # Otherwise every task searches plugins/ again. The lab restarts the workers when a plugin changes.
 get_listener_manager()
