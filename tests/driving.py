@@ -4,13 +4,18 @@ import os
 import re
 import signal
 import subprocess
+import sys
 
 from airflow_lab.waiting import wait_until
+from real_data import ROOT
 
 # Under `make test`, these would make the inner make behave as a sub-make.
 USER_ENVIRONMENT = {
     name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "AIRFLOW_LAB_THROUGH"))
 }
+
+# As on a machine without this checkout.
+ELSEWHERE = {"PATH": ":".join(part for part in USER_ENVIRONMENT["PATH"].split(":") if not part.startswith(str(ROOT)))}
 
 
 class Finished(subprocess.CompletedProcess):
@@ -36,6 +41,13 @@ def make_in(folder, **defaults):
         return run(folder, "make", target, *(f"{name}={value}" for name, value in variables.items()), ok=ok, **defaults)
 
     return make
+
+
+def install(workspace, requirement):
+    """Makes workspace/venv, and returns the path of the tool in it."""
+    run(workspace, "uv", "venv", "--quiet", "--python", sys.executable, "venv")
+    run(workspace, "uv", "pip", "install", "--quiet", "--python", "venv", requirement)
+    return str(workspace / "venv/bin/airflow-lab")
 
 
 def start(folder, *arguments):

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from lab_runtime.paths import SHARED
+from lab_runtime.paths import SHARED, days_ahead
 
 # The dates in a task's messages that Airflow stores or waits for.
 DATES = ("end_date", "reschedule_date", "expires_at", "logical_date", "run_after")
@@ -21,7 +21,7 @@ LIBFAKETIME_SETTINGS = ("LD_PRELOAD", "FAKETIME", "NO_FAKE_STAT")
 
 def shift_if_asked(shared: Path = SHARED) -> None:
     """For the rest of this process's life, and its children's. Call it before the DAG's file is read."""
-    days = days_asked(shared)
+    days = days_ahead(shared)
     offset = f"+{days}d"
     if not days or os.environ.get("FAKETIME") == offset:
         return
@@ -33,13 +33,6 @@ def shift_if_asked(shared: Path = SHARED) -> None:
         raise RuntimeError("The clock cannot be shifted: this worker has not preloaded libfaketime.")
     pass_on_to_children()
     keep_airflows_dates_right(shift)
-
-
-def days_asked(shared: Path) -> int:
-    try:
-        return int((shared / "clock").read_text())
-    except FileNotFoundError:
-        return 0
 
 
 def pass_on_to_children() -> None:

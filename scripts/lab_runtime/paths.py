@@ -8,3 +8,11 @@ DAGS = Path("/opt/airflow/dags")
 DATA = Path("/opt/airflow/data")
 SHARED = Path("/opt/airflow/shared")
 IN_SANDBOX = bool(os.environ.get("LAB_SEALED"))
+
+
+def days_ahead(shared: Path) -> int:
+    """How far a drill has asked for tasks' clocks to be moved."""
+    try:
+        return int((shared / "clock").read_text())
+    except FileNotFoundError:
+        return 0

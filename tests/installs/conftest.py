@@ -12,8 +12,7 @@ from driving import run
 from real_data import ROOT
 
 
-@pytest.fixture
-def workspace():
+def new_workspace():
     """Whatever labs a test starts in here are removed after it."""
     folder = Path(tempfile.mkdtemp()).resolve()
     yield folder
@@ -21,6 +20,10 @@ def workspace():
         if known := identity.read(state.parent):
             engine.remove_project(known.project)
     shutil.rmtree(folder)
+
+
+workspace = pytest.fixture(new_workspace, name="workspace")
+module_workspace = pytest.fixture(new_workspace, name="module_workspace", scope="module")
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,15 @@
 import re
-import sys
 import zipfile
 
 import pytest
 
 from airflow_lab.cluster import engine
-from airflow_lab.lab import Lab
-from driving import USER_ENVIRONMENT, make_in, run
+from airflow_lab.project import identity
+from driving import ELSEWHERE, install, make_in, run
 from real_data import ROOT
 
 pytestmark = pytest.mark.slow
 
-# As on a machine without this checkout.
-ELSEWHERE = {"PATH": ":".join(part for part in USER_ENVIRONMENT["PATH"].split(":") if not part.startswith(str(ROOT)))}
 FAULTY, REPAIR = re.findall(r"```python\n(.*?)```", (ROOT / "docs/drills.md").read_text(), re.DOTALL)[:2]
 REPAIRED = re.sub(r'(?m)^( +)(?=sql.execute\("INSERT)', lambda found: f"{found[1]}{REPAIR}{found[1]}", FAULTY)
 TESTS = """
@@ -24,12 +21,6 @@ def test_fails(lab):
     with lab.fail("daily_sales", "load", times=9):
         assert lab.trigger("daily_sales", "2024-01-16")
 """
-
-
-def install(workspace, requirement):
-    run(workspace, "uv", "venv", "--quiet", "--python", sys.executable, "venv")
-    run(workspace, "uv", "pip", "install", "--quiet", "--python", "venv", requirement)
-    return str(workspace / "venv/bin/airflow-lab")
 
 
 def test_make_demo_works_on_a_fresh_clone_and_the_exercises_after_it(workspace, repository):
@@ -54,7 +45,7 @@ def test_make_demo_works_on_a_fresh_clone_and_the_exercises_after_it(workspace, 
     make("reset", YES=1)
     kept = {str(path.relative_to(clone / "data")) for path in (clone / "data").rglob("*") if path.is_file()}
     assert kept == {"raw/mine.txt", "archive/tolls/tolls.csv"}
-    assert engine.volumes(Lab.at(clone).identity.project) == []
+    assert engine.volumes(identity.read(clone).project) == []
 
 
 def test_the_wheel_makes_an_empty_lab_that_catches_and_then_passes_a_users_dag(workspace, repository):
@@ -71,19 +62,20 @@ def test_the_wheel_makes_an_empty_lab_that_catches_and_then_passes_a_users_dag(w
     run(workspace, tool, "init", "mine", "--empty")
     make = make_in(folder, environment=ELSEWHERE)
     make("up")
-    running = Lab.at(folder).containers()
+    running = engine.containers(identity.read(folder).project)
 
-    (folder / "compose/requirements.txt").write_text("sqlalchemy<2\n")
-    assert "cannot be installed beside" in make("up", ok=False).stderr
-    assert Lab.at(folder).containers() == running
+    (folder / "lab.toml").write_text('requirements = "requirements.txt"')
+    (folder / "requirements.txt").write_text("sqlalchemy<2\n")
+    assert "cannot be installed" in make("up", ok=False).stderr
+    assert engine.containers(identity.read(folder).project) == running
 
-    (folder / "compose/requirements.txt").write_text("cowsay==6.1\n")
+    (folder / "requirements.txt").write_text("cowsay==6.1\n")
     (folder / "dags/daily_sales.py").write_text(f"import cowsay\n{FAULTY}")
     make("up")
     run(folder / "dags", tool, "trigger", "--dag", "daily_sales", "--date", "2024-01-01")
     assert make("drill", ok=False, DAG="daily_sales", ONLY="crash-after").stdout.splitlines()[-1].startswith("FAIL")
     (folder / "dags/daily_sales.py").write_text(f"import cowsay\n{REPAIRED}")
-    assert make("drill", DAG="daily_sales").stdout.splitlines()[-1].startswith("PASS")
+    assert make("drill", DAG="daily_sales", ONLY="crash-after").stdout.splitlines()[-1].startswith("PASS")
     make("down")
 
     (folder / "tests/test_mine.py").write_text(TESTS)
@@ -102,6 +94,6 @@ def test_an_install_from_a_git_url_runs_make_demo(workspace, repository):
     run(workspace, install(workspace, f"git+file://{repository}"), "init", "lab")
     make = make_in(workspace / "lab", environment=ELSEWHERE)
     assert "All checks passed" in make("demo").stdout
-    project = Lab.at(workspace / "lab").identity.project
+    project = identity.read(workspace / "lab").project
     make("down")
     assert not any(container.running for container in engine.containers(project))

@@ -6,34 +6,40 @@ from pathlib import Path
 
 import pytest
 
-from airflow_lab import scaffold
 from airflow_lab.cluster import engine
-from airflow_lab.lab import Lab
+from airflow_lab.reporting import Reporter
+from airflow_lab.taxi import template
+from airflow_lab.taxi.example import open_lab
 from driving import eventually, make_in, run, start
+from real_data import ROOT
 
 pytestmark = pytest.mark.slow
 
 PRECIOUS = [{"kept": 1}]
 
 
+def lab_at(folder):
+    return open_lab(folder, Reporter())
+
+
 def new_lab(folder):
-    scaffold.write(folder, empty=False)
+    template.init_folder(folder, empty=False)
     (folder / ".lab" / "seeded").touch()
-    return Lab.at(folder)
+    return lab_at(folder)
 
 
 def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports(workspace):
     first = new_lab(workspace / "lab")
-    interrupted = start(first.home.root, "up")
+    interrupted = start(first.project.root, "up")
     eventually(first.cluster.containers)
     os.killpg(interrupted.pid, signal.SIGKILL)
     interrupted.communicate()
-    for process in [start(first.home.root, "up"), start(first.home.root, "up")]:
+    for process in [start(first.project.root, "up"), start(first.project.root, "up")]:
         assert first.cluster.url in process.communicate(timeout=300)[0]
     first.sql("CREATE TABLE precious AS SELECT 1 AS kept")
     first.api.call("POST", "/api/v2/variables", {"key": "greeting", "value": "hello"})
 
-    copy = make_in(shutil.copytree(first.home.root, workspace / "copy" / "lab"))
+    copy = make_in(shutil.copytree(first.project.root, workspace / "copy" / "lab"))
     said = copy("up").stderr
     assert "separate lab" in said
     assert "is taken" in said
@@ -42,12 +48,12 @@ def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports
     assert first.sql("TABLE precious") == PRECIOUS
 
     first.down()
-    moved = first.home.root.rename(workspace / "mön lab")
+    moved = first.project.root.rename(workspace / "mön lab")
     (moved / ".env").unlink()
     assert "The warehouse and the run history are kept" in make_in(moved)("status", ok=False).stderr
-    with socket.create_server(("127.0.0.1", Lab.at(moved).settings.port)):
+    with socket.create_server(("127.0.0.1", lab_at(moved).cluster.settings.port)):
         assert "is taken" in make_in(moved)("up").stderr
-    lab = Lab.at(moved)
+    lab = lab_at(moved)
     assert lab.sql("TABLE precious") == PRECIOUS
     assert lab.api.call("GET", "/api/v2/variables/greeting")["value"] == "hello"
 
@@ -59,13 +65,13 @@ def test_a_lab_keeps_its_data_through_moves_copies_lost_settings_and_taken_ports
         make_in(again)("up")
     finally:
         engine.remove_project(lab.cluster.identity.project)
-    assert Lab.at(again).sql("TABLE precious") == PRECIOUS
+    assert lab_at(again).sql("TABLE precious") == PRECIOUS
 
 
 def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms_nothing(workspace):
     lab = new_lab(workspace / "lab")
     make = make_in(lab.project.root)
-    override = lab.project.compose / "compose.override.yaml"
+    override = lab.project.root / "compose/compose.override.yaml"
     override.write_text("services: {triggerer: {command: [sh, -c, 'echo my last words; exit 3']}}")
     said = make("up", ok=False).stderr
     assert "triggerer died while starting" in said
@@ -74,13 +80,13 @@ def test_up_names_a_service_that_dies_migrates_what_is_old_and_a_full_disk_harms
     override.write_text("services: {worker: {tmpfs: ['/opt/airflow/data/clean:size=4m,mode=1777']}}")
     (lab.data / "clean").mkdir()
     make("up")
-    lab.seed("green", "2024-01", rows=30_000)
+    make("seed", FLEET="green", MONTH="2024-01", ROWS=30_000)
     assert lab.trigger("green_monthly", "2024-01")
     before = lab.sql("TABLE monthly_borough")
     worker = lab.cluster.select("worker")[0].id
     checksum = ("exec", worker, "sh", "-c", "cd data/clean/green/* && ls -A && sha256sum *")
     old_file = engine.docker(*checksum)
-    lab.seed("green", "2024-01", rows=1_000_000)
+    make("seed", FLEET="green", MONTH="2024-01", ROWS=1_000_000)
     assert "No space left" in lab.trigger("green_monthly", "2024-01").task("transform").error
     assert (lab.sql("TABLE monthly_borough"), engine.docker(*checksum)) == (before, old_file)
 
@@ -110,7 +116,7 @@ def test_an_ordinary_user_with_a_strict_umask_owns_every_file(workspace):
     workspace.chmod(0o755)
     # Root's own Python is often in a folder that nobody else may enter.
     run(workspace, "uv", "venv", "--quiet", "--no-config", "--python", "/usr/bin/python3", "venv")
-    run(workspace, "uv", "pip", "install", "--quiet", "--link-mode=copy", "--python", "venv", str(scaffold.template()))
+    run(workspace, "uv", "pip", "install", "--quiet", "--link-mode=copy", "--python", "venv", str(ROOT))
     home = workspace / "home"
     home.mkdir()
     os.chown(home, uid, uid)

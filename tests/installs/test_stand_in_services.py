@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 import httpx
 import psycopg2
 import pytest
-from airflow_lab.home import Home, container_user
 
 from airflow_lab.cluster import compose, engine, images
 from airflow_lab.cluster.stand_ins import starting
 from airflow_lab.cluster.stand_ins.building import ensure_images
-from airflow_lab.cluster.stand_ins.plan import Plan, make_plan, services_for
+from airflow_lab.cluster.stand_ins.plan import Plan, make_plan
 from airflow_lab.errors import LabError
+from airflow_lab.project.access import container_user
+from airflow_lab.project.config import Config
 from airflow_lab.project.stand_ins import check_together, parse
 from airflow_lab.reporting import Reporter
 from real_data import ROOT
@@ -110,19 +111,21 @@ def free_port():
 def running(folder, texts, buckets, *, sealed):
     declared = {name: parse(text) for name, text in texts.items()}
     check_together(declared)
-    core = images.ensure(Home(ROOT), Reporter()).core
-    ports = {service: free_port() for service in services_for(declared, buckets)}
+    core = images.ensure(ROOT / "compose", images.Recipe(ROOT, None, None, dbt=False), Reporter()).core
+    ports = {service: free_port() for service in Config(stand_ins=texts, buckets=list(buckets)).stand_in_services}
     plan = make_plan(
         declared,
         buckets,
+        list(ports),
         password=lambda purpose: secrets.token_hex(64),
         warehouse_url="",
-        images=ensure_images(ROOT / "compose/stand_ins", core, ports, Reporter()),
         user=container_user(),
         host_port=ports.__getitem__,
     )
     idle = {"image": core, "command": ["sleep", "600"], "stop_signal": "SIGKILL"}
-    services = {**plan.services, "worker": idle | plan.airflow_service | {"environment": plan.environment()}}
+    built = ensure_images(ROOT / "compose/stand_ins", core, ports, Reporter())
+    services = {name: {**service, "image": built[name]} for name, service in plan.services.items()}
+    services |= {"worker": idle | plan.airflow_service | {"environment": plan.environment()}}
     networks = {"default": {"internal": sealed}}
     if sealed:
         routes = {port: (service, plan.ports[service]) for service, port in ports.items()}

@@ -79,7 +79,7 @@ def test_the_full_lab_page_shows_gaps_origins_alerts_and_differing_rows_as_text(
     for month in ("2022-10", "2022-12"):
         assert lab.trigger("green_monthly", month)
     assert not lab.trigger("green_daily", "2019-05-05")
-    assert not lab.drill("plain_insert", date="2024-01-15")
+    assert not lab.drill("plain_insert", date="2024-01-15", only="crash-after")
     open_lab_page(browser, lab)
     page = shows(browser, "FAIL: plain_insert", "lab-full")
     for part in (
@@ -88,6 +88,7 @@ def test_the_full_lab_page_shows_gaps_origins_alerts_and_differing_rows_as_text(
         "Manhattan",
         "2022-10-15 to 2022-10-31 synthetic",
         "extra 2024-01-15 5",
+        "write, try 1: INSERT subject.sales → FAULT: killed before Airflow heard",
     ):
         assert part in page
 

@@ -24,18 +24,28 @@ def test_up_on_a_running_lab_prints_the_login_and_disturbs_nothing(lab, make):
     assert lab.cluster.url in said
     assert lab.cluster.settings.password in said
     assert lab.cluster.containers() == before
-    names = ["api-server", "dag-processor", "postgres", "redis", "scheduler", "source", "triggerer", "worker-1"]
+    names = [
+        "api-server",
+        "dag-processor",
+        "gateway",
+        "postgres",
+        "redis",
+        "scheduler",
+        "source",
+        "triggerer",
+        "worker-1",
+    ]
     assert services(make) == dict.fromkeys(names, "up")
 
 
-def test_nothing_listens_beyond_loopback_runs_as_root_or_can_change_the_code(lab):
+def test_nothing_listens_beyond_loopback_runs_as_root_or_can_change_plugins_or_the_labs_code(lab):
     details = inspect(lab)
     bindings = [one for item in details for ports in item["NetworkSettings"]["Ports"].values() for one in ports or ()]
-    assert [binding["HostIp"] for binding in bindings] == ["127.0.0.1"] * 2
+    assert [binding["HostIp"] for binding in bindings] == ["127.0.0.1"] * 3
     for container in lab.cluster.containers():
         assert "0" not in [line.split()[1] for line in engine.docker("top", container.id, "-o", "pid,uid").splitlines()]
     mounts = [
-        mount for item in details for mount in item["Mounts"] if mount["Destination"].endswith(("dags", "plugins"))
+        mount for item in details for mount in item["Mounts"] if mount["Destination"].endswith(("cluster", "plugins"))
     ]
     assert [mount["RW"] for mount in mounts] == [False] * 10
 
@@ -60,10 +70,10 @@ def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_met
 
 def test_generated_secrets_stay_out_of_logs_and_images(lab):
     assert lab.trigger("echo")
-    (image,) = {item["Image"] for item in inspect(lab)}
+    images = {item["Image"] for item in inspect(lab)}
     texts = [container.log(100_000) for container in lab.cluster.containers()]
     texts += [path.read_text() for path in lab.project.logs.rglob("*.log")]
-    texts += [engine.docker("inspect", image), engine.docker("history", "--no-trunc", image)]
+    texts += [engine.docker("inspect", *images), *(engine.docker("history", "--no-trunc", image) for image in images)]
     text = "".join(texts)
     assert lab.cluster.redact(text) == text
     assert lab.cluster.settings.password not in text
@@ -94,8 +104,8 @@ def test_a_worker_has_eight_slots_for_work_and_keeps_one_when_idle(lab):
     worker = lab.cluster.select("worker")[0].id
 
     def slots():
-        # A header, the init process and the worker itself.
-        return len(engine.docker("top", worker).splitlines()) - 3
+        # A header, the init process, the worker itself, and the process that answers the gateway.
+        return len(engine.docker("top", worker).splitlines()) - 4
 
     for _ in range(2):
         eventually(lambda: slots() == 1)

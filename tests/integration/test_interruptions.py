@@ -49,7 +49,7 @@ def test_a_killed_build_is_finished_by_the_next_command(tmp_path):
     (tmp_path / "requirements.txt").write_text(f"cowsay>=6.1,<{secrets.randbelow(10**9) + 7}\n")
     process = start(tmp_path, "up")
     assert any("Building in the" in line for line in process.stdout)
-    eventually(lambda: "add.py" in engine.docker("ps", "--no-trunc", "--format", "{{.Command}}"))
+    eventually(lambda: "airflow-lab-building-" in engine.docker("ps", "--format", "{{.Names}}"))
     kill(process)
     built = starting.ensure_images(open_lab(tmp_path, Reporter()).cluster).airflow
     engine.docker("run", "--rm", built, "python", "-c", "import cowsay")

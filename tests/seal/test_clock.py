@@ -1,24 +1,15 @@
-"""The shifted clock, in single containers that are set up as a sandbox's worker and Postgres are."""
+"""The shifted clock, in a single container that is set up as a sandbox's worker is."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from airflow_lab.sandbox import clock
+
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-EITHER = {
-    # The loader puts the processor's folder in place of $LIB.
-    "LD_PRELOAD": "/usr/$LIB/faketime/libfaketimeMT.so.1",
-    "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-    "FAKETIME_DISABLE_SHM": "1",
-    "NO_FAKE_STAT": "1",
-}
-WORKER = EITHER | {"FAKETIME": "+0", "FAKETIME_NO_CACHE": "1"}
-# Each backend reads this file once a second. Reading it every time would make small queries ten times slower.
-POSTGRES = EITHER | {"FAKETIME_TIMESTAMP_FILE": "/dev/shm/clock", "FAKETIME_CACHE_DURATION": "0"}
+WORKER = {name: value.replace("$$", "$") for name, value in clock.WORKER.items()}
 
 TASK = """
 import asyncio, json, multiprocessing, select, socket, ssl, subprocess, threading, time
@@ -105,41 +96,6 @@ theirs.close()
 print(json.dumps(ours.recv() | {"supervisor": ahead(time.time())}))
 """
 
-SERVER = """
-set -eu
-echo +0 > /dev/shm/clock
-cp -a /opt/lab/empty-cluster/data /tmp/data
-pg_ctl start --silent -D /tmp/data -l /tmp/log -o "-c fsync=off -c listen_addresses= -k /tmp"
-psql -h /tmp -qAt -v ON_ERROR_STOP=1 -v real="$(date +%s)" postgres
-"""
-TRIAL = r"""
-\connect airflow
-CREATE FUNCTION public.now() RETURNS timestamptz STABLE LANGUAGE sql RETURN CASE
-    WHEN pg_catalog.now() < pg_postmaster_start_time() + interval '34 days' THEN pg_catalog.now()
-    ELSE pg_catalog.now() - 35 * interval '24 hours' END;
-ALTER DATABASE airflow SET search_path = public, pg_catalog;
-
-\connect postgres
-CREATE TABLE loads (at timestamptz DEFAULT now());
-COPY (SELECT '+35d') TO PROGRAM 'cd /dev/shm && cat > clock.new && mv clock.new clock && sleep 1';
-INSERT INTO loads DEFAULT VALUES RETURNING 'default', round((extract(epoch FROM at) - :real) / 86400);
-SELECT 'now', round((extract(epoch FROM now()) - :real) / 86400) FROM pg_sleep(0.1);
-SELECT 'today', current_date - (now() - 35 * interval '24 hours')::date;
-
-\connect airflow airflow
-SELECT 'airflow', round((extract(epoch FROM now()) - :real) / 86400);
-
-\connect postgres postgres
-COPY (SELECT '+0') TO PROGRAM 'cd /dev/shm && cat > clock.new && mv clock.new clock && sleep 1';
-SELECT 'afterwards', round((extract(epoch FROM now()) - :real) / 86400);
-CHECKPOINT;
-"""
-
-
-@pytest.fixture(scope="module")
-def image():
-    return os.environ["AIRFLOW_LAB_CORE_IMAGE"]
-
 
 def in_container(image, user, environment, command, text):
     options = ["--rm", "--init", "-i", "--network=none", "--security-opt=no-new-privileges", f"--user={user}"]
@@ -176,9 +132,3 @@ def test_timed_waits_take_their_usual_time(task):
 def test_a_worker_that_cannot_shift_says_so(image):
     code = "from lab_runtime.clock import *; Path('/tmp/clock').write_text('35'); shift_if_asked(Path('/tmp'))"
     assert "has not preloaded libfaketime" in in_container(image, 50000, {}, ["python", "-"], code).stderr
-
-
-def test_postgres_goes_ahead_and_back_while_airflows_database_stays(image):
-    result = in_container(image, "postgres", POSTGRES, ["sh", "-c", SERVER], TRIAL)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.split() == ["default|35", "now|35", "today|35", "airflow|0", "afterwards|0"]

@@ -5,7 +5,6 @@ and it is the only name server that the gateway's Docker resolver may ask.
 """
 
 import json
-import os
 import socket
 import subprocess
 import textwrap
@@ -55,11 +54,6 @@ ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 callers.mark_task("billing", "send", 3, 2)
 """
 THE_TASK = Caller("worker", "billing", "send", 3, 2)
-
-
-@pytest.fixture(scope="module")
-def image():
-    return os.environ.get("SEAL_TEST_IMAGE", "airflow-lab-core:56b930977d2c")
 
 
 @dataclass

@@ -23,6 +23,11 @@ from airflow_lab.warehouse import migrations
         ('compose = "Makefil"', "Nearest: Makefile"),
         ('tool = "0.2"', "must be a range of versions"),
         ('tool = ">=9"\nnew_key = 1', "needs airflow-lab >=9"),
+        ('[stand_ins]\ndwh = "postgress"', r"\[stand_ins\]: dwh: 'postgress' is not a stand-in"),
+        ('[hosts."https://a.test"]', "with no http://"),
+        ('[hosts."a.test"]\nreads = ["/login"]', "a method and a path"),
+        ('[drills.d]\nopen = ["a.test"]', "a name with its port"),
+        ('folders = ["a:b"]', "with a full path"),
         ("[d", "not valid TOML"),
     ],
 )
@@ -42,7 +47,7 @@ def test_migrations_keep_the_names_that_warehouses_have_stored(project, declare)
         (project.root / name).touch()
 
     def names(project):
-        return [migrations.ledger_name(project, path) for path in migrations.files(project)]
+        return [migrations.ledger_name(project, path) for path in migrations.files(project)["warehouse"]]
 
     assert names(project) == ["shop/001_a"]
     both = declare('migrations = ["sql/*.sql", "plugins/*/migrations/*.sql"]')

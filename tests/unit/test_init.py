@@ -4,8 +4,9 @@ import tomllib
 import pytest
 
 from airflow_lab.cluster import wiring
+from airflow_lab.cluster.services import Cluster
 from airflow_lab.errors import LabError
-from airflow_lab.project import bundled, settings
+from airflow_lab.project import bundled
 from airflow_lab.project.folder import Project
 from driving import make_in, run
 
@@ -51,9 +52,10 @@ def test_a_new_folder_gets_the_example_and_keeps_what_it_has(tmp_path):
     assert Project.find(tmp_path).config.dbt
 
 
-def test_an_empty_lab_has_no_word_of_taxis_in_any_file_setting_or_help(project):
+def test_an_empty_lab_has_no_word_of_taxis_in_any_file_setting_or_help(project, reporter):
     bundled.unpack(project)
-    cluster = wiring.document(project, settings.complete(project))
+    lab = Cluster(project, reporter)
+    cluster = wiring.document(project, lab.settings, lab.stand_ins, {})
     helps = make_in(project.root)("help").stdout + run(project.root, "airflow-lab", "--help").stdout
     texts = contents(project.root) | {"services": str(cluster["services"].keys()), "help": helps}
     assert [name for name, text in texts.items() if re.search(r"(?i)taxi|\btrips\b|\bTLC\b|nginx", name + text)] == []

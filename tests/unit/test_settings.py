@@ -3,10 +3,12 @@ import socket
 
 import pytest
 
-from airflow_lab.airflow import pools
+from airflow_lab.cluster import environment
+from airflow_lab.cluster.services import Cluster
 from airflow_lab.errors import LabError
 from airflow_lab.project import identity, settings
 from airflow_lab.project.folder import Project
+from driving import run
 
 
 def test_a_first_env_is_private_and_has_fresh_passwords(project, tmp_path):
@@ -87,9 +89,36 @@ def test_a_copy_whose_original_has_moved_never_takes_its_place(project, tmp_path
     assert found.project != original.project == found.inherits
 
 
-@pytest.mark.parametrize(
-    "pool", [{}, {"slots": 2.5}, {"slots": float("inf")}, {"slots": 2, "include_deferred": "false"}]
-)
-def test_a_pool_that_could_be_misread_is_refused_by_name(pool):
-    with pytest.raises(ValueError, match="of reports must be"):
-        pools.row("reports", pool)
+def test_a_tracked_env_is_never_written_to(project):
+    project.env_file.write_text("A=theirs\n")
+    run(project.root, "sh", "-c", "git init -q && git add -f .env")
+    first = settings.complete(project)
+    assert project.env_file.read_text() == "A=theirs\n"
+    assert settings.complete(project) == first
+    assert first.for_airflow["A"] == "theirs"
+    assert first.password not in run(project.root, "sh", "-c", "git add -A && git diff --cached").stdout
+
+
+def services_environment(project, reporter, env):
+    project.env_file.write_text(env)
+    cluster = Cluster(project, reporter)
+    return environment.of_airflow(project, cluster.settings, cluster.stand_ins, "the warehouse")
+
+
+def test_a_setting_that_would_redirect_the_lab_is_set_aside(project, reporter):
+    theirs = ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "AIRFLOW__CORE__EXECUTOR", "AIRFLOW__API__BASE_URL"]
+    given = services_environment(
+        project, reporter, "".join(f"{name}=x\n" for name in [*theirs, "AIRFLOW__CORE__PARALLELISM"])
+    )
+    assert [name for name, value in given.items() if value == "x"] == ["AIRFLOW__CORE__PARALLELISM"]
+
+
+def test_a_stand_in_wins_over_env_unless_its_id_is_to_be_real(declare, reporter):
+    project, env = (
+        declare('[stand_ins]\ndwh = "postgres"'),
+        "AIRFLOW_CONN_DWH=production\nAIRFLOW__SECRETS__BACKEND=vault\n",
+    )
+    given = services_environment(project, reporter, env)
+    assert "@lab-postgres" in given["AIRFLOW_CONN_DWH"]
+    assert "AIRFLOW__SECRETS__BACKEND" not in given
+    assert services_environment(project, reporter, env + "LAB_REAL=dwh")["AIRFLOW_CONN_DWH"] == "production"

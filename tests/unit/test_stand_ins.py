@@ -11,6 +11,7 @@ from airflow_lab.cluster.stand_ins.file_names import file_names
 from airflow_lab.cluster.stand_ins.objects import Objects
 from airflow_lab.cluster.stand_ins.plan import make_plan
 from airflow_lab.errors import LabError
+from airflow_lab.project.config import Config
 from airflow_lab.project.stand_ins import S3, Address, Postgres, Smtp, Warehouse, check_buckets, check_together, parse
 
 
@@ -18,9 +19,9 @@ def plan_for(buckets=(), **texts):
     return make_plan(
         {name: parse(text) for name, text in texts.items()},
         buckets,
+        Config(stand_ins=texts, buckets=list(buckets)).stand_in_services,
         password=lambda purpose: f"secret of {purpose}",
         warehouse_url="postgresql://the-warehouse",
-        images={"databases": "one", "s3": "two", "mail": "three"},
         user="1000:1000",
         host_port={"databases": 1, "s3": 2, "mail": 3}.__getitem__,
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_lab.stores.task_writes import TaskWrite, TaskWrites, is_draft
+from airflow_lab.stores.task_writes import TaskWrite, TaskWrites
 from airflow_lab.waiting import wait_until
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -158,7 +158,7 @@ def test_nothing_happens_after_a_strike(worker, number, left, said):
     """
     with worker.journal.arm(worker.clean_run(body)[number - 1]) as strike:
         result = worker.run(body)
-    assert (strike.fired, result.returncode) == (True, -signal.SIGKILL)
+    assert (strike(), result.returncode) == (True, -signal.SIGKILL)
     assert (worker.sizes(), result.stdout) == (left, said)
     assert [write.struck for write in worker.journal.read()] == [None] * (number - 1) + ["before"]
 
@@ -167,7 +167,7 @@ def test_a_strike_fires_once_and_only_in_its_task(worker):
     body = "Path('a').touch()"
     with worker.journal.arm(worker.clean_run(body)[0]) as strike:
         assert worker.run("Path('b').touch()", task="other").returncode == 0
-        assert not strike.fired
+        assert not strike()
         assert [worker.run(body, try_number=number).returncode for number in (1, 2)] == [-signal.SIGKILL, 0]
 
 
@@ -199,14 +199,15 @@ def test_a_file_is_torn_halfway_however_it_is_written(worker, body):
         pytest.skip("This file system copies a file by cloning it, which has no halfway.")
     with worker.journal.arm(writes[-1], halfway=True) as strike:
         assert worker.run(body).returncode == -signal.SIGKILL
-    assert strike.fired
+    assert strike()
     assert list(worker.sizes().values()) == [50_000]
     torn = worker.journal.read()[-1]
     assert (torn.struck, torn.size_after) == ("halfway", 50_000)
 
 
 def test_a_write_without_bytes_has_no_halfway(tmp_path):
-    with pytest.raises(ValueError, match="no halfway"), TaskWrites(tmp_path).arm(write("create", "/a"), halfway=True):
+    create = TaskWrite(datetime.now(UTC), "dag", "task", -1, 1, "run", 1, "files", "create", "/a")
+    with pytest.raises(ValueError, match="no halfway"), TaskWrites(tmp_path).arm(create, halfway=True):
         pass
 
 
@@ -228,7 +229,7 @@ def test_without_a_watcher_the_task_runs_and_only_its_state_is_watched(worker, t
 
     with worker.journal.arm(worker.clean_run("pass")[0]) as strike:
         result = worker.run(body, before=trouble)
-    assert (strike.fired, result.returncode, result.stdout) == (True, -signal.SIGKILL, "")
+    assert (strike(), result.returncode, result.stdout) == (True, -signal.SIGKILL, "")
 
 
 def test_signals_pauses_and_process_pools_work_as_usual(worker):
@@ -267,41 +268,3 @@ def test_a_task_dies_with_its_watcher_and_does_not_hang(worker):
 def test_the_sizes_are_kept_when_something_else_kills_the_task(worker):
     worker.run("Path('a').write_text('123'); os.kill(os.getpid(), 9)")
     assert wait_until(lambda: worker.journal.read()[-1].size_after == 3, seconds=5, pause=0.01)
-
-
-def write(kind, path, new_path=None):
-    return TaskWrite(datetime.now(UTC), "dag", "task", -1, 1, "run", 1, "files", kind, path, new_path)
-
-
-@pytest.mark.parametrize(
-    ("draft", "leftover", "expected"),
-    [
-        ("/d/day.part", "/d/day.part", True),
-        ("/d/tmpab_12cde.csv", "/d/tmpzzzzzzzz.csv", True),
-        ("/d/day.csv.99.tmp", "/d/day.csv.1234.tmp", True),
-        ("/d/1b4e28ba-2fa1-11d2-883f-b9a761bde3fb", "/d/f47ac10b-58cc-4372-a567-0e02b2c3d479", True),
-        ("/d/tmp.Ab3dEf9hIj/day.csv", "/d/tmp.zzzzzzzzzz/day.csv", True),
-        ("/d/day.part", "/d/day.csv", False),
-        ("/d/day.tmp", "/d/day.bak", False),
-        ("/d/day.part", "/d/old/day.part", False),
-        ("/d/tmpab_12cde.csv", "/d/report.csv", False),
-    ],
-)
-def test_a_draft_is_recognised_under_another_random_name(draft, leftover, expected):
-    writes = [write("create", draft), write("rename", draft, "/d/day.csv")]
-    assert is_draft(leftover, writes, {"/d/day.csv"}) is expected
-
-
-@pytest.mark.parametrize(
-    ("writes", "end_paths", "expected"),
-    [
-        ([("create", "/d/a"), ("delete", "/d/a")], [], True),
-        ([("create", "/d/a"), ("rename", "/d", "/e")], ["/e/a"], True),
-        ([("create", "/d/b"), ("rename", "/d/b", "/d/a"), ("delete", "/d/a")], [], True),
-        ([("delete", "/d/a")], [], False),
-        ([("create", "/d/a")], [], False),
-        ([("create", "/d/a"), ("delete", "/d/a"), ("create", "/d/a")], ["/d/a"], False),
-    ],
-)
-def test_a_draft_is_what_the_clean_run_creates_and_does_not_keep(writes, end_paths, expected):
-    assert is_draft("/d/a", [write(*each) for each in writes], end_paths) is expected

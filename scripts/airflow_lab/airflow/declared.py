@@ -33,12 +33,12 @@ def apply(cluster: Cluster, api: Api, metadata: Metadata, *, only_if_changed: bo
     # It brings PyYAML, which most commands can do without.
     from airflow_lab.project import objects
 
-    declared, overwrite = (
-        objects.read(project.root, [project.name_of(path) for path in paths]),
-        changed and may_overwrite,
-    )
+    declared = objects.read(project.root, [project.name_of(path) for path in paths])
+    # With no record of what the files held before, what Airflow has already stays, but for its built-in pool.
+    overwrite = may_overwrite and changed and marker.exists()
     for pool in declared.pools:
-        metadata.query("save_pool", **asdict(pool), overwrite=overwrite)
+        is_built_in = may_overwrite and changed and pool.name == "default_pool"
+        metadata.query("save_pool", **asdict(pool), overwrite=overwrite or is_built_in)
     save(api, "variables", [asdict(variable) for variable in declared.variables], overwrite=overwrite)
     connections = [
         json.loads(one.as_json()) | {"connection_id": one.conn_id, "extra": json.dumps(one.extra)}

@@ -20,10 +20,9 @@ def init(
     empty: Annotated[bool, Option("--empty", help="Leave the example out of a new folder.")] = False,
 ) -> None:
     """Write lab.toml. A new folder also gets a Makefile, a test and an example. Overwrites nothing."""
-    from airflow_lab.project import init
     from airflow_lab.taxi import template
 
-    result = init.write(folder, {} if empty else template.files())
+    result = template.init_folder(folder, empty=empty)
     for note in result.notes:
         show(note)
     if result.written:

@@ -45,8 +45,8 @@ def add_to_gitignore(root: Path, result: Result, wanted: list[str]) -> None:
         result.written.append(".gitignore")
 
 
-def write(root: Path, example: dict[str, bytes]) -> Result:
-    """`example` holds more files for a new folder, by name. It may have a lab.toml and a test of its own."""
+def write(root: Path, example: dict[str, bytes], *, has_example: bool = False) -> Result:
+    """`example` holds more files by name, lab.toml perhaps among them, for a new folder or one with its DAGs."""
     if root.exists() and not root.is_dir():
         raise LabError(f"{root} is a file. Name a folder.")
     leftovers.refuse(root)
@@ -54,7 +54,7 @@ def write(root: Path, example: dict[str, bytes]) -> Result:
         return Result(notes=[f"{config.FILE} is there already, and stays as it is."])
     result = Result(is_new=not (root.exists() and survey.has_dags(root)))
     keys: dict[str, Any] = {}
-    if root.exists() and not (result.is_new and example):
+    if root.exists() and not (result.is_new and example) and not has_example:
         found = survey.look(root)
         keys, result.notes = found.keys, list(found.notes)
     # A data/ that the project has brought along is its input, and sandboxes need it as they need its other folders.
@@ -64,6 +64,8 @@ def write(root: Path, example: dict[str, bytes]) -> Result:
     wanted = {config.FILE: lab_toml(keys)}
     if result.is_new:
         wanted |= starter_files(root) | example
+    elif has_example:
+        wanted |= example
     for name, content in sorted(wanted.items()):
         target = root / name
         if target.exists() or target.is_symlink():

@@ -14,8 +14,12 @@ OWN_SOURCE = "http://source:8000"
 
 
 def is_in(project: Project) -> bool:
+    return is_in_folder(project.plugins)
+
+
+def is_in_folder(plugins: Path) -> bool:
     """Many projects have a folder called taxi, so this looks for a file of the example's."""
-    return (project.plugins / "taxi" / "migrations" / "001_taxi_tables.sql").is_file()
+    return (plugins / "taxi" / "migrations" / "001_taxi_tables.sql").is_file()
 
 
 def published_folder(project: Project) -> Path:

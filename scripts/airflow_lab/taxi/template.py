@@ -2,10 +2,20 @@
 
 from pathlib import Path
 
-from airflow_lab.project import bundled
+from airflow_lab.project import bundled, init
+from airflow_lab.taxi import facts
 
 FOLDERS = ("dags", "plugins", "samples", "compose/source")
 FILES = ("lab.toml", "compose/taxi.yaml", "compose/requirements.txt")
+
+
+def init_folder(root: Path, *, empty: bool) -> init.Result:
+    """A folder that has the example's DAGs already gets only what they need, and declares their drills itself."""
+    if not facts.is_in_folder(root / "plugins"):
+        return init.write(root, {} if empty else files())
+    needed = {name: files()[name] for name in ("lab.toml", "compose/taxi.yaml")}
+    needed["lab.toml"] = needed["lab.toml"].partition(b"[drills.")[0]
+    return init.write(root, needed, has_example=True)
 
 
 def files() -> dict[str, bytes]:

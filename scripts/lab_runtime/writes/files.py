@@ -7,6 +7,7 @@ deleting a file that is not there, is left out.
 import os
 import stat
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -22,7 +23,8 @@ class Struck(BaseException):
 
 
 class Files:
-    def __init__(self, journal: Journal, noise: Noise, freeze: Callable[[], None]) -> None:
+    def __init__(self, journal: Journal, noise: Noise, freeze: Callable[[], None], days_ahead: int) -> None:
+        self.days_ahead = days_ahead
         self.journal = journal
         self.noise = noise
         self.freeze = freeze
@@ -104,6 +106,9 @@ class Files:
         entry = self.under_way.pop(call.thread)
         if count <= 0:
             return
+        if self.days_ahead:
+            # The kernel stamps files by the real clock, so a task would take what it has just written for old.
+            os.utime(call.link("file"), (time.time() + self.days_ahead * 86400,) * 2)
         size_before_call = entry["size_after"]
         entry["written"] += count
         entry["size_after"] = os.stat(call.link("file")).st_size

@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+from lab_runtime.paths import days_ahead
 from lab_runtime.writes.files import Files, Struck
 from lab_runtime.writes.journal import Journal
 from lab_runtime.writes.noise import Noise
@@ -20,10 +21,10 @@ READY = "ready"
 
 
 class Watcher:
-    def __init__(self, journal: Journal, tracer: Tracer, noise: Noise) -> None:
+    def __init__(self, journal: Journal, tracer: Tracer, noise: Noise, days_ahead: int) -> None:
         self.journal = journal
         self.tracer = tracer
-        self.files = Files(journal, noise, tracer.freeze)
+        self.files = Files(journal, noise, tracer.freeze, days_ahead)
         self.open_blocks = 0
 
     def run(self) -> None:
@@ -76,5 +77,5 @@ def main() -> None:
         print(error, flush=True)
         return
     print(READY, flush=True)
-    Watcher(journal, tracer, Noise(shared, task_process)).run()
+    Watcher(journal, tracer, Noise(shared, task_process), days_ahead(shared)).run()
     os._exit(0)

@@ -5,7 +5,7 @@ import os
 import random
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -123,6 +123,18 @@ with subject("sound_upsert"):
     """,
         f"write_{Variable.get('subject_origin', 'unset')}",
     )
+
+with subject("swallows_errors"):
+
+    @task
+    def load_quietly(ds=None):
+        with suppress(psycopg2.Error):
+            execute("DELETE FROM subject.sales WHERE day = %s; INSERT INTO subject.sales VALUES (%s, 5)", ds, ds)
+
+    load_quietly()
+
+with subject("relies_on_search_path"):
+    sql("INSERT INTO done VALUES ('{{ ds }}') ON CONFLICT DO NOTHING")
 
 with subject("inserts_no_rows"):
     sql("CREATE TABLE IF NOT EXISTS subject.copy (day date); INSERT INTO subject.copy SELECT day FROM subject.done")
