@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from airflow_lab.home import container_user
+from airflow_lab.project.access import container_user
 
 from airflow_lab.cluster import compose, engine
 from airflow_lab.sandbox.gateway import Caller, Gateway, GatewayLost, Host, Kind, Policy
