@@ -126,7 +126,7 @@ def record_started(cluster: Cluster) -> None:
 
 def shared_inputs(project: Project) -> str:
     """A digest of what the package and lab.toml put into the containers."""
-    config = msgspec.structs.replace(project.config, tool="", carry=[], drills={})
+    config = msgspec.structs.replace(project.config, tool="", carry=[], hosts={}, drills={})
     return compose.digest(bundled.digest().encode(), msgspec.json.encode([config, wiring.mounts(project)]))
 
 
