@@ -23,6 +23,7 @@ def new_workspace():
 
 
 workspace = pytest.fixture(new_workspace, name="workspace")
+class_workspace = pytest.fixture(new_workspace, name="class_workspace", scope="class")
 module_workspace = pytest.fixture(new_workspace, name="module_workspace", scope="module")
 
 

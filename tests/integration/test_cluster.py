@@ -57,12 +57,18 @@ def test_the_api_and_the_lab_page_refuse_a_caller_without_the_password(lab, path
         assert client.post("/auth/token", json={"username": "admin", "password": "admin"}).status_code == 401
 
 
-def test_postgres_needs_the_password_and_keeps_the_warehouse_role_out_of_the_metadata(lab):
+def test_postgres_needs_the_password(lab):
     for database in (lab.cluster.warehouse, lab.cluster.airflow_database, lab.cluster.superuser("postgres")):
         with pytest.raises(LabError, match="refused the password"):
             replace(database, password="wrong").rows("SELECT 1")
-    postgres = next(container.id for container in lab.cluster.containers() if container.service == "postgres")
+
+
+def test_the_warehouse_role_is_kept_out_of_the_metadata(lab):
+    postgres = lab.cluster.running("postgres").id
     assert "permission denied" in engine.run("exec", postgres, "psql", "-U", "warehouse", "airflow").stderr
+
+
+def test_postgres_keeps_what_it_has_committed(lab):
     assert lab.sql("SELECT current_setting('fsync') AS a, current_setting('synchronous_commit') AS b") == [
         {"a": "on", "b": "on"}
     ]
@@ -86,6 +92,9 @@ def test_status_names_a_killed_service_and_heal_brings_it_back(lab, make):
     assert "Down: worker" in make("trigger", ok=False, DAG="echo").stderr
     make("heal")
     assert lab.trigger("echo")
+
+
+def test_a_mistyped_service_is_refused_with_the_nearest(make):
     assert "Nearest: scheduler" in make("kill", ok=False, SERVICE="schedular").stderr
 
 
@@ -131,15 +140,27 @@ def test_sql_commits_and_its_values_stay_text(lab, make):
     assert json.loads(make("sql", Q="SELECT * FROM notes", FORMAT="json").stdout) == [
         {"note": '100% $(x); "y"', "n": 1.5}
     ]
+
+
+def test_sql_reaches_the_metadata_and_shows_an_error_as_it_is(make):
     assert "default_pool" in make("sql", Q="SELECT pool FROM slot_pool", DB="airflow").stdout
     assert 'relation "nothing" does not exist' in make("sql", ok=False, Q="SELECT * FROM nothing").stderr
-    assert "1.50" in run(lab.project.root, "make", "sql", input="SELECT n FROM notes;").stdout
 
 
-def test_shell_airflow_and_logs_look_inside(lab, make):
+def test_sql_without_a_statement_is_psql(lab):
+    assert "1.50" in run(lab.project.root, "make", "sql", input="SELECT 3 * 0.50;").stdout
+
+
+def test_what_the_shell_writes_belongs_to_the_user(lab):
     run(lab.project.root, "make", "shell", input="touch $LAB_DATA_DIR/from-the-shell")
     assert (lab.data / "from-the-shell").stat().st_uid == (os.getuid() or 50000)
+
+
+def test_airflows_own_cli_runs(make):
     assert "warehouse" in make("airflow", ARGS="pools list").stdout
+
+
+def test_logs_shows_a_service_or_a_task(lab, make):
     assert "ready to accept connections" in make("logs", SERVICE="postgres").stdout
     assert lab.trigger("echo", "2024-05-05")
     assert "Returned value was" in make("logs", DAG="echo", TASK="report", DATE="2024-05-05").stdout

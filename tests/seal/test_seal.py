@@ -14,9 +14,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from airflow_lab.project.access import container_user
 
 from airflow_lab.cluster import compose, engine
+from airflow_lab.project.access import container_user
 from airflow_lab.sandbox.gateway import Caller, Gateway, GatewayLost, Host, Kind, Policy
 from airflow_lab.sandbox.seal import CONTROL_PORT, RUNTIME, Forward, free_subnet, seal
 from airflow_lab.waiting import wait_until

@@ -179,7 +179,7 @@ def test_the_same_form_has_the_same_body_whatever_its_boundary(gateway):
     for _ in range(2):
         gateway.client.post("/upload", files={"file": ("a.csv", b"1,2" * 200_000)})
     first, second = gateway.events()
-    assert first == second
+    assert first | {"time": 0} == second | {"time": 0}
 
 
 def test_an_aws_upload_is_told_to_continue_and_is_unwrapped(gateway):

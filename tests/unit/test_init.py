@@ -35,7 +35,7 @@ def test_a_folder_with_dags_gets_lab_toml_and_gitignore_lines_and_nothing_else(t
 
 
 def test_init_names_the_usual_files_that_it_finds(tmp_path):
-    usual = {"compose/requirements.txt": "cowsay", "compose/compose.override.yaml": "services: {}"}
+    usual = {"compose/requirements.txt": "cowsay", "compose/compose.override.yaml": "services: {worker: {init: true}}"}
     write(tmp_path, {"dags/mine.py": DAG, "dags/pools.json": '{"a": {"slots": 1}}', **usual})
     run(tmp_path, "airflow-lab", "init")
     named = str(tomllib.loads((tmp_path / "lab.toml").read_text()))

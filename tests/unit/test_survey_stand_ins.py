@@ -74,17 +74,16 @@ def test_constants_come_from_other_files(look):
     assert look("from ids import dwh\nPostgresHook(dwh)", files).keys["stand_ins"] == {"a": "postgres"}
 
 
-def test_real_hosts_and_private_passwords_get_plain_stand_ins(look):
+def test_a_real_host_gets_a_plain_stand_in_and_a_private_password_is_left_out(look):
     found = look(
         "create_engine('postgresql://me:hunter2@db.a.test/x')\nPostgresHook('c')",
         {".env": "AIRFLOW_CONN_A=postgres://me:hunter2@other/x\nPW=hunter2"},
         {"AIRFLOW_CONN_B": "postgres://me:hunter2@10.0.0.1/x", "DB_HOST": "db", "DB_PASSWORD": "${PW}"},
         db=postgres(SHOP | {"POSTGRES_PASSWORD": "${PW}"}),
     )
-    assert found.keys["stand_ins"] == {"a": "postgres", "b": "postgres", "c": "postgres"}
+    assert found.keys["stand_ins"] == {"a": "postgres://me@other/x", "b": "postgres", "c": "postgres://me@db/shop"}
     assert "hunter2" not in str(found)
     assert "connects to db.a.test directly" in str(found.notes)
-    assert "The login for db is secret" in str(found.notes)
 
 
 def test_an_id_from_the_ui_means_the_one_database_that_is_not_airflows(look):
