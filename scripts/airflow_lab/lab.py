@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from airflow_lab.airflow import declared, faults, outcome, schedules
+from airflow_lab.airflow import declared, faults, outcome, related, schedules
 from airflow_lab.airflow.api import Api
 from airflow_lab.airflow.metadata import Metadata
 from airflow_lab.airflow.outcome import Outcome
 from airflow_lab.airflow.parsing import Dag, Parser
+from airflow_lab.airflow.related import Downstream
 from airflow_lab.airflow.runs import Conf, Runs
 from airflow_lab.airflow.watching import wait_for_runs
 from airflow_lab.cluster import reset, starting
@@ -161,9 +162,26 @@ class Lab:
             return self.wait(dag_id, [run["run_id"] for run in runs])
 
     def wait(self, dag_id: str, run_ids: list[str]) -> Outcome:
-        """Waits for runs that have been made already, and returns how they ended."""
+        """Waits for runs that have been made already, and returns how they ended.
+
+        Args:
+            dag_id: The DAG.
+            run_ids: Its runs.
+        """
         wait_for_runs(self.cluster, self.metadata, dag_id, run_ids)
         return outcome.read(self.project, self.metadata, dag_id, run_ids)
+
+    def downstream(self, ended: Outcome, seconds: float = 60) -> list[Downstream]:
+        """The runs that these runs started in other DAGs, by a task or through an asset, and the DAGs that got none.
+
+        Args:
+            ended: What `trigger`, `backfill` or `clear` returned.
+            seconds: How long to wait for those runs to end. A paused DAG is not waited for.
+        """
+        if not ended.runs:
+            return []
+        run_ids = [run.run_id for run in ended.runs]
+        return related.downstream(self.cluster, self.metadata, ended.runs[0].dag_id, run_ids, seconds)
 
     def check(self, name: str | None = None) -> checks.Results:
         """Runs the project's checks. The result is true when something was checked and nothing failed.

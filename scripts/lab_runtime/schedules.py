@@ -60,8 +60,15 @@ def dated_between(timetable: Timetable, start_date: Any, earliest: Any, latest: 
     )
 
 
+def partitioned(timetable: Timetable) -> str | None:
+    """The name of a time schedule whose runs have partition keys in place of logical dates."""
+    return type(timetable).__name__ if timetable.partitioned and timetable.periodic else None
+
+
 def ticks(dag: Any, first: str, last: str) -> dict[str, Any]:
     """The runs that a DAG's schedule has between two local times, both included."""
+    if name := partitioned(dag.timetable):
+        return {"partitioned": name}
     earliest, latest = in_zone(first, dag.timezone), in_zone(last, dag.timezone)
     periodic = dag.timetable.periodic
     starts = [start for task in dag.tasks if (start := task.start_date)]
@@ -71,6 +78,7 @@ def ticks(dag: Any, first: str, last: str) -> dict[str, Any]:
         "first": earliest.in_timezone(dag.timezone).isoformat(),
         "last": latest.in_timezone(dag.timezone).isoformat(),
         "periodic": periodic,
+        "partitioned": None,
         "start_date": start_date,
         "by_firing_time": bool(getattr(dag.timetable, "_interval", None)),
         "end_date": dag.end_date,
@@ -127,6 +135,8 @@ def forecast_cron(cron: str, start: str, until: str | None, zone_name: str) -> d
 def forecast_dag(dag: Any, start: str | None, until: str | None) -> dict[str, Any]:
     if not dag.timetable.periodic:
         raise BadSchedule(f"{dag.dag_id} has no time schedule: it runs when it is triggered.")
+    if kind := partitioned(dag.timetable):
+        raise BadSchedule(f"{dag.dag_id} has a partitioned timetable, {kind}, whose runs the lab cannot list by date.")
     first = in_zone(start, dag.timezone) if start else pendulum.instance(dag.start_date or pendulum.now())
     if dag.start_date:
         first = max(first, pendulum.instance(dag.start_date))

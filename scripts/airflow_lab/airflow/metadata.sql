@@ -86,6 +86,64 @@ FROM task_instance
 WHERE dag_id = %(dag)s AND run_id = ANY(%(runs)s) AND working_set AND state IS DISTINCT FROM 'removed'
 ORDER BY start_date, task_id, region_index
 
+-- name: xcoms
+SELECT key, value FROM xcom_v2 x JOIN task_instance t ON t.id = x.task_instance_id
+WHERE dag_id = %(dag)s AND run_id = %(run)s AND task_id = %(task)s AND region_index = %(index)s
+    AND try_number = %(try_number)s
+ORDER BY x.timestamp
+
+-- name: mapped_progress
+SELECT task_id, count(*) AS total,
+    count(*) FILTER (WHERE state IN ('success', 'failed', 'skipped', 'upstream_failed')) AS done
+FROM task_instance
+WHERE dag_id = %(dag)s AND run_id = ANY(%(runs)s) AND working_set AND region_index >= 0
+    AND state IS DISTINCT FROM 'removed'
+GROUP BY 1
+
+-- name: requests_for_input
+SELECT run_id, task_id, region_index AS map_index, subject
+FROM task_instance t JOIN hitl_detail h ON h.ti_id = t.id
+WHERE dag_id = %(dag)s AND run_id = ANY(%(runs)s) AND working_set AND responded_at IS NULL
+    AND state IN ('awaiting_input', 'deferred')
+ORDER BY 1, 2, 3
+
+-- name: awaited_dags
+-- By the rendered fields of TriggerDagRunOperator and ExternalTaskSensor, which their subclasses have too.
+SELECT t.task_id, other, d.is_paused, rendered_fields ->> 'external_dag_id' IS NOT NULL AS is_sensor,
+    min(r.logical_date) AS logical_date
+FROM task_instance t JOIN dag_run r USING (dag_id, run_id) JOIN rtif_v2 f ON f.task_instance_id = t.id
+    CROSS JOIN coalesce(rendered_fields ->> 'trigger_dag_id', rendered_fields ->> 'external_dag_id') AS other
+    LEFT JOIN dag d ON d.dag_id = other AND NOT d.is_stale
+WHERE t.dag_id = %(dag)s AND run_id = ANY(%(runs)s) AND working_set AND other <> t.dag_id
+    AND t.state IN ('running', 'deferred', 'up_for_reschedule')
+    -- A task that only starts a run, and does not wait for it, has ended by then.
+    AND (t.state <> 'running' OR now() - t.start_date > '2 s')
+GROUP BY 1, 2, 3, 4 ORDER BY 1, 2
+
+-- name: downstream
+-- Runs that these runs' tasks triggered, and DAGs that are scheduled on the assets that they updated.
+WITH tasks AS (SELECT id FROM task_instance WHERE dag_id = %(dag)s AND run_id = ANY(%(runs)s) AND working_set)
+SELECT r.dag_id, r.run_id, r.state, d.is_paused, NULL AS asset
+FROM tasks t JOIN xcom_v2 x ON x.task_instance_id = t.id AND x.key = 'trigger_run_id'
+    JOIN rtif_v2 f ON f.task_instance_id = t.id
+    JOIN dag_run r ON r.dag_id = f.rendered_fields ->> 'trigger_dag_id' AND r.run_id = x.value #>> '{}'
+    JOIN dag d ON d.dag_id = r.dag_id
+UNION
+SELECT d.dag_id, r.run_id, r.state, d.is_paused OR (d.is_draining AND r.run_id IS NULL), min(a.name)
+FROM tasks t JOIN asset_event e ON e.source_task_instance_id = t.id JOIN asset a ON a.id = e.asset_id
+    CROSS JOIN LATERAL (
+        SELECT dag_id FROM dag_schedule_asset_reference WHERE asset_id = a.id
+        UNION SELECT dag_id FROM dag_schedule_asset_name_reference WHERE name = a.name
+        UNION SELECT dag_id FROM dag_schedule_asset_uri_reference WHERE uri = a.uri
+        UNION SELECT dag_id FROM dag_schedule_asset_alias_reference JOIN asset_alias_asset_event USING (alias_id)
+            WHERE event_id = e.id
+    ) scheduled
+    JOIN dag d ON d.dag_id = scheduled.dag_id AND NOT d.is_stale
+    LEFT JOIN (dagrun_asset_event used JOIN dag_run r ON r.id = used.dag_run_id)
+        ON used.event_id = e.id AND r.dag_id = d.dag_id
+GROUP BY 1, 2, 3, 4
+ORDER BY 1, 2
+
 -- name: unfinished_tasks
 SELECT DISTINCT task_id, state, queue, pool, pool_slots, slots, now() - scheduled_dttm > '20 s' AS long
 FROM task_instance LEFT JOIN slot_pool USING (pool)
@@ -108,6 +166,14 @@ FROM dag d,
     coalesce(task ->> 'pool', task #>> '{partial_kwargs,pool}') AS wanted (pool)
 WHERE NOT d.is_stale AND wanted.pool NOT IN (SELECT pool FROM slot_pool)
 ORDER BY 1, 2
+
+-- name: queues_of_tasks
+SELECT DISTINCT queue
+FROM dag d,
+    LATERAL (SELECT data FROM serialized_dag s WHERE s.dag_id = d.dag_id ORDER BY created_at DESC LIMIT 1) s,
+    jsonb_path_query(s.data::jsonb, '$.dag.tasks[*].__var') AS task,
+    coalesce(task ->> 'queue', task #>> '{partial_kwargs,queue}') AS queue
+WHERE NOT d.is_stale AND queue IS NOT NULL
 
 -- name: status_dags
 SELECT dag_id AS dag, CASE WHEN is_paused THEN 'paused' WHEN is_draining THEN 'draining' ELSE 'on' END AS state,

@@ -1,10 +1,15 @@
 """How some runs ended."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import InitVar, dataclass, field
 from datetime import datetime
+from functools import cache, cached_property, partial
+from typing import Any
 
-from airflow_lab.airflow import task_logs
+from airflow_lab.airflow import advice, task_logs
 from airflow_lab.airflow.metadata import Metadata
+from airflow_lab.cluster.database import Row
+from airflow_lab.errors import LabError
 from airflow_lab.project.folder import Project
 
 
@@ -22,9 +27,22 @@ class Task:
     hostname: str | None
     """The worker that ran it."""
     error: str | None = None
-    """The exception and where it was raised, for a task that failed."""
+    """The exception, where it was raised, and the fix if the lab knows one, for a task that failed."""
     log: str | None = field(default=None, repr=False)
     """The last try's log, for a task that failed."""
+    read_xcoms: InitVar[Callable[[], dict[str, Any]]] = dict
+
+    def __post_init__(self, read_xcoms: Callable[[], dict[str, Any]]) -> None:
+        # Not a field, so that a task can still be compared and written as JSON.
+        self.__dict__["_read_xcoms"] = read_xcoms
+
+    @cached_property
+    def xcoms(self) -> dict[str, Any]:
+        """What it pushed, by key, as the JSON that Airflow stores. What it returned is under "return_value".
+
+        They are read at first use, so the lab must still be running.
+        """
+        return dict(self.__dict__["_read_xcoms"]())
 
     @property
     def name(self) -> str:
@@ -83,14 +101,26 @@ class Outcome:
         return run.task(name)
 
 
+def xcoms_of(metadata: Metadata, dag_id: str, run_id: str, task: Row) -> dict[str, Any]:
+    """Airflow keeps each try's XComs, so a later run of the same date does not change them."""
+    which = {"task": task["task_id"], "index": task["map_index"], "try_number": task["tries"]}
+    rows = metadata.query("xcoms", dag=dag_id, run=run_id, **which)
+    if not rows and not metadata.query("runs_by_id", dag=dag_id, runs=[run_id]):
+        raise LabError(f"The run {run_id} has been deleted, and its XComs too. Read them before that.")
+    return {row["key"]: row["value"] for row in rows}
+
+
 def read(project: Project, metadata: Metadata, dag_id: str, run_ids: list[str]) -> Outcome:
     tasks: dict[str, list[Task]] = {run_id: [] for run_id in run_ids}
+    # Finding the fix reads the project's code, and many tasks may have failed alike.
+    fix_for = cache(partial(advice.for_error, project))
     with metadata.connected() as connected:
         for row in connected.query("tasks_of_runs", dag=dag_id, runs=run_ids):
             run_id = row.pop("run_id")
             if row["state"] == "failed":
                 path = task_logs.of_try(project, dag_id, run_id, row["task_id"], row["map_index"], row["tries"])
-                row |= {"error": task_logs.error(path), "log": path and task_logs.render(path)}
-            tasks[run_id].append(Task(**row))
+                error = task_logs.error(path)
+                row |= {"error": f"{error}\n{fix_for(error)}".rstrip(), "log": path and task_logs.render(path)}
+            tasks[run_id].append(Task(**row, read_xcoms=partial(xcoms_of, metadata, dag_id, run_id, row)))
         runs = connected.query("runs_by_id", dag=dag_id, runs=run_ids)
     return Outcome([Run(dag_id, **run, tasks=tasks[run["run_id"]]) for run in runs])

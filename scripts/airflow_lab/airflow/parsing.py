@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from airflow_lab.airflow import advice
 from airflow_lab.airflow.metadata import Metadata
 from airflow_lab.cluster import engine
 from airflow_lab.cluster.database import Row
@@ -193,4 +194,6 @@ def describe_import_error(project: Project, error: Row) -> str:
     trace = re.sub(r'(?m)^  File "<frozen .*\n', "", error["stacktrace"]).replace(f"{AIRFLOW_HOME}/", "").rstrip()
     if "ModuleNotFoundError" in trace:
         trace += f"\nIf that is a package or a provider, {project.how_to_add_a_package} and run {command('up')}."
+    if fix := advice.for_error(project, trace):
+        trace += f"\n{fix}"
     return f"{project.name_of(project.dags / error['filename'])} does not import:\n{trace}"

@@ -58,6 +58,12 @@ def span_for(dag: Dag, typed: str | date) -> dates.Span:
 
 def window(api: Api, dag: Dag, first: datetime, last: datetime) -> Window:
     answer = api.call("GET", "/lab/ticks", dag=dag.dag_id, first=first.isoformat(), last=last.isoformat())
+    if timetable := answer["partitioned"]:
+        raise LabError(
+            f"{dag.dag_id} has a partitioned timetable, {timetable}, whose runs have a partition key and no logical "
+            f"date. The lab cannot choose them by date. Run a partition from Airflow's UI, or use "
+            f"{command('trigger', dag=dag.dag_id)} for one run with no partition."
+        )
     moment = datetime.fromisoformat
     ticks = [
         Tick(moment(one["logical_date"]), moment(one["interval_end"]), answer["by_firing_time"])

@@ -1,9 +1,9 @@
 """Waits for runs to end, and says what is in the way when they cannot."""
 
-import json
 import math
 import time
 
+from airflow_lab.airflow import advice, related
 from airflow_lab.airflow.metadata import Metadata
 from airflow_lab.cluster.health import Problem, of_containers
 from airflow_lab.cluster.services import Cluster
@@ -13,6 +13,8 @@ from airflow_lab.waiting import Every, wait_until
 
 STALL_SECONDS = 3600
 LOOK_AROUND_SECONDS = 3
+MOST_NAMED = 4
+MOST_AWAITED = 10
 
 
 class Watch:
@@ -43,6 +45,7 @@ class Watch:
             try:
                 self.require_services()
                 self.doing = self.describe_tasks()
+                self.name_what_is_awaited()
             except LabError:
                 # A DAG that was drained pauses itself as its last run ends.
                 if {"queued", "running"} & self.count_states().keys():
@@ -68,6 +71,10 @@ class Watch:
         if message not in self.said:
             self.said.add(message)
             self.cluster.reporter.say(message)
+
+    def name_what_is_awaited(self) -> None:
+        for message in list(related.awaited(self.cluster.url, self.metadata, self.dag_id, self.run_ids))[:MOST_AWAITED]:
+            self.say_once(message)
 
     def require_services(self) -> None:
         services = of_containers(self.cluster, self.cluster.containers())
@@ -102,9 +109,14 @@ class Watch:
             ):
                 raise LabError(
                     f"{task['task_id']} can never start: no worker serves the queue {task['queue']!r}. "
-                    f"Add queues = {json.dumps([task['queue']])} at the top of lab.toml."
+                    + advice.for_queues(self.cluster.project, [task["queue"]])
                 )
-        return ", ".join(dict.fromkeys(f"{task['task_id']} {task['state']}" for task in tasks[:4]))
+        mapped = {
+            row["task_id"]: f"{row['done']} of {row['total']} done"
+            for row in self.metadata.query("mapped_progress", dag=self.dag_id, runs=self.run_ids)
+        }
+        doing = dict.fromkeys(f"{task['task_id']} {mapped.get(task['task_id'], task['state'])}" for task in tasks)
+        return ", ".join(list(doing)[:MOST_NAMED])
 
 
 def wait_for_runs(cluster: Cluster, metadata: Metadata, dag_id: str, run_ids: list[str]) -> None:

@@ -22,22 +22,31 @@ if TYPE_CHECKING:
     from airflow_lab.lab import Lab
 
 SHOWN_ERRORS = 5
+DOWNSTREAM_SECONDS = 60
 
 
-def run_and_report(action: Callable[["Lab"], "Outcome"], format: Format) -> None:
+def run_and_report(action: Callable[["Lab"], "Outcome"], format: Format, downstream_seconds: float = 0) -> None:
     started = time.time()
     with open_lab() as lab:
         outcome = action(lab)
+        seconds = time.time() - started
+        downstream = lab.downstream(outcome, downstream_seconds)
     if format is Format.json:
-        show_json({"ok": bool(outcome), "runs": [asdict(run) for run in outcome.runs]})
+        runs = [asdict(run) for run in outcome.runs]
+        show_json({"ok": bool(outcome), "runs": runs, "downstream": [asdict(one) for one in downstream]})
     else:
         show_failures(lab, [run for run in outcome.runs if not run.ok])
         if len(outcome.runs) == 1 and outcome:
             show_remarks(lab, outcome.runs[0], started)
+        # Failures first, since a backfill can start many.
+        for one in sorted(downstream, key=lambda one: one.state != "failed")[:SHOWN_ERRORS]:
+            show(one.describe(lab.cluster.url))
+        if len(downstream) > SHOWN_ERRORS:
+            show(f"And {len(downstream) - SHOWN_ERRORS} more downstream: {option('format', 'json')} lists all.")
         succeeded = sum(run.ok for run in outcome.runs)
         skipped = sum(task.state == "skipped" for run in outcome.runs for task in run.tasks)
         notes = f", {skipped} task(s) skipped" * bool(skipped)
-        show(f"{succeeded} of {len(outcome.runs)} runs succeeded in {time.time() - started:.1f} s{notes}.")
+        show(f"{succeeded} of {len(outcome.runs)} runs succeeded in {seconds:.1f} s{notes}.")
     if not outcome:
         raise typer.Exit(1)
 
@@ -75,7 +84,7 @@ def trigger(
 ) -> None:
     """Run a DAG once and wait. A date that already ran runs again, without its old conf."""
     when, given = options.one_date(date, month), options.parse_conf(conf)
-    run_and_report(lambda lab: lab.trigger(dag, when, given), format)
+    run_and_report(lambda lab: lab.trigger(dag, when, given), format, DOWNSTREAM_SECONDS)
 
 
 def backfill(
