@@ -1,5 +1,6 @@
 """`make debug` runs this in a worker: one process, on a throwaway copy of the metadata database."""
 
+import importlib
 import json
 import logging
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lab_runtime import garbage
+from lab_runtime.debug_relay import port_file
 from lab_runtime.paths import DAGS
 
 CHATTER = ("::", "[DAG TEST] running", "[DAG TEST] end", "[DAG TEST] Marking", "Pushing xcom", "Cadwyn")
@@ -37,11 +39,28 @@ def log_only_the_tasks() -> None:
     logging.getLogger("airflow.sdk.definitions.dag").addFilter(lambda record: not str(record.msg).startswith(CHATTER))
 
 
+def wait_for_editor(name: str) -> None:
+    # Otherwise it warns that breakpoints cannot be set in Python's own frozen modules.
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
+    debugpy: Any = importlib.import_module("debugpy")
+    # A child process would wait for a second connection from the editor.
+    debugpy.configure(subProcess=False)
+    _, port = debugpy.listen(("127.0.0.1", 0))
+    port_file(name).write_text(str(port))
+    debugpy.wait_for_client()
+
+
 def load(request: dict[str, Any], failed: list[str]) -> Any:
     from airflow.dag_processing.dagbag import BundleDagBag
     from airflow.serialization.encoders import coerce_to_core_timetable
     from airflow.timetables.base import DataInterval
     from pendulum import instance
+
+    def note_failure(context: Any) -> None:
+        failed.append(context["ti"].task_id)
+        # The tool reads this, to say which line of lab.toml would mend it.
+        with open(f"/tmp/{request['database']}.errors", "a") as errors:
+            print(context.get("exception"), file=errors)
 
     bag = BundleDagBag(dag_folder=DAGS / request["file"], bundle_path=DAGS, bundle_name="dags-folder")
     dag: Any = bag.dags[request["dag"]]
@@ -49,7 +68,7 @@ def load(request: dict[str, Any], failed: list[str]) -> Any:
     dag.on_failure_callback = dag.on_success_callback = None
     for task in dag.tasks:
         task.retries, task.execution_timeout = 0, None
-        task.on_failure_callback = [lambda context: failed.append(context["ti"].task_id)]
+        task.on_failure_callback = [note_failure]
     if request["interval_end"]:
         # The interval that a scheduled run would get, not the one before it.
         interval = DataInterval(*(instance(datetime.fromisoformat(request[key])) for key in ("date", "interval_end")))
@@ -85,7 +104,11 @@ def main() -> None:
     garbage.while_starting()
     request = json.loads(sys.argv[1])
     use_database(request["database"])
+    # A breakpoint may be at the top of the DAG's file.
+    os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"] = "0"
     log_only_the_tasks()
+    if request["wait_for_editor"]:
+        wait_for_editor(request["database"])
     failed: list[str] = []
     dag = load(request, failed)
     date = request["date"] and datetime.fromisoformat(request["date"])
