@@ -37,8 +37,10 @@ fail: ; @$(LAB_RUN) ## Force a failure: DAG= TASK= [HOW=raise|kill|hang] [WHEN=b
 kill: ; @$(LAB_RUN) ## SIGKILL a service: SERVICE=
 heal: ; @$(LAB_RUN) ## Disarm every fault and bring every service back
 drill: ; @$(LAB_RUN) ## Crash a DAG in a sandbox and compare its data [DAG=] [DATE=] [ONLY=] [RECORD=1]
-debug: ; @$(LAB_RUN) ## One process, with breakpoints: DAG= DATE= [TASK=]
+debug: ; @$(LAB_RUN) ## One process, with breakpoints: DAG= DATE= [TASK=] [LISTEN=5678]
 test: ; @$(LAB_TEST) ## Run the tests, in a sandbox
+pytest: ; @$(LAB_RUN) ## Run the tests that import Airflow, in the image, with no cluster [ARGS=]
+venv: ; @$(LAB_RUN) ## Make .lab/venv with the lab's packages, for your editor
 # Otherwise the folder of this name would make a slip of the finger pass.
 tests: test
 

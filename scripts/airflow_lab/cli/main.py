@@ -47,6 +47,8 @@ for command in (
     drill.drill,
     project.debug,
     project.test,
+    project.pytest,
+    project.venv,
 ):
     app.command()(command)
 app.command(hidden=True)(project.makefile)

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import json
+import shlex
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -39,6 +40,13 @@ def parse_conf(text: str | None) -> dict[str, Any]:
     if not isinstance(conf, dict):
         raise LabError(f"{option('conf')} must be a JSON object, like {example}")
     return conf
+
+
+def words(args: str) -> list[str]:
+    try:
+        return shlex.split(args)
+    except ValueError as error:
+        raise LabError(f"{option('args')} cannot be split into words: {error}.") from None
 
 
 def one_date(date: str | None, month: str | None) -> str | None:

@@ -1,8 +1,9 @@
-"""init, doctor, debug and test: a lab for the user's own DAGs."""
+"""init, doctor, debug, test, pytest and venv: a lab for the user's own DAGs."""
 
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -60,6 +61,9 @@ def debug(
     month: options.Month = None,
     task: Annotated[str | None, Option(help="Only this task, with the XComs of the lab's run for that date.")] = None,
     conf: options.Conf = None,
+    listen: Annotated[
+        int | None, Option(min=1, max=65535, help="Wait for VS Code or another debugpy client on this port: 5678.")
+    ] = None,
 ) -> None:
     """Run dag.test(), or one task, in one process with working breakpoints. The run history is not touched."""
     from airflow_lab.airflow import debugging, schedules
@@ -73,8 +77,12 @@ def debug(
     if task:
         lab.runs.require_task(dag, task)
     tick = schedules.on(lab.api, found, when)[0] if when else None
-    terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    raise typer.Exit(1 if debugging.run(lab.cluster, found, tick, task, given, terminal=terminal) else 0)
+    failed = debugging.run(lab.cluster, found, tick, task, given, terminal=in_terminal(), listen=listen)
+    raise typer.Exit(1 if failed else 0)
+
+
+def in_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def test(args: Annotated[str, Option(help="pytest's arguments, such as --keep-lab.")] = "") -> None:
@@ -83,4 +91,25 @@ def test(args: Annotated[str, Option(help="pytest's arguments, such as --keep-la
     from airflow_lab.project.folder import Project
 
     os.chdir(Project.find(Path.cwd()).root)
-    os.execv(sys.executable, [sys.executable, "-m", "pytest", *shlex.split(args)])
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", *options.words(args)])
+
+
+def pytest(args: Annotated[str, Option(help="pytest's arguments, such as 'tests/dags -x'.")] = "") -> None:
+    """Run the tests that import Airflow, in the lab's image: on a copy, with no cluster, network or .env."""
+    from airflow_lab.cluster import starting, throwaway
+
+    words = options.words(args)
+    with open_lab() as lab:
+        image = starting.ensure_images(lab.cluster).airflow
+    with throwaway.container(lab.project, image, terminal=in_terminal()) as python:
+        code = subprocess.run([*python, "-m", "pytest", "-p", "lab_runtime.project_tests", *words]).returncode
+    raise typer.Exit(code)
+
+
+def venv() -> None:
+    """Make .lab/venv, a virtual environment with the lab's Python packages, for your editor."""
+    from airflow_lab.cluster import editor
+
+    with open_lab() as lab:
+        python = editor.make_environment(lab.cluster)
+    show(f"Choose this interpreter in your editor: {python}")

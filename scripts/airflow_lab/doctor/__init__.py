@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from airflow_lab.airflow import declared, parsing
-from airflow_lab.cluster import compose, engine
+from airflow_lab.airflow import advice, declared, parsing
+from airflow_lab.cluster import compose, engine, environment, throwaway
+from airflow_lab.doctor import imports
 from airflow_lab.errors import LabError
 from airflow_lab.hints import command
 from airflow_lab.lab import Lab
+from airflow_lab.project import survey
 from airflow_lab.project.folder import Project
 
 # Ruff knows most Airflow 2 habits. For these, it has no replacement to offer or does not see them.
@@ -57,13 +59,13 @@ def airflow_2_habits(project: Project) -> Iterator[str]:
     for path, text in python_files(project).items():
         for number, line in enumerate(text.splitlines(), 1):
             statement = line.partition("#")[0]
-            found |= {(path, number, advice) for pattern, advice in HABITS.items() if re.search(pattern, statement)}
-    for path, number, advice in sorted(found):
-        yield f"{path.relative_to(project.root)}:{number}: {advice}"
+            found |= {(path, number, fix) for pattern, fix in HABITS.items() if re.search(pattern, statement)}
+    for path, number, text in sorted(found):
+        yield f"{path.relative_to(project.root)}:{number}: {text}"
 
 
 def skipped_files(project: Project, known: set[str] | None) -> Iterator[str]:
-    """`known` is the files that hold a DAG or an import error, where the lab is up to say so."""
+    """`known` is the files that hold a DAG or an import error, where they were imported to find out."""
     files = python_files(project)
     for path, text in files.items():
         if not path.is_relative_to(project.dags) or path.name == "__init__.py":
@@ -82,18 +84,57 @@ def skipped_files(project: Project, known: set[str] | None) -> Iterator[str]:
             )
 
 
+def unserved_queues(project: Project, of_parsed_tasks: set[str]) -> Iterator[str]:
+    """Reading the code also covers files that were not imported, and parsing it covers names that are computed."""
+    named = of_parsed_tasks | survey.queues_named([project.dags, project.plugins, *project.folders])
+    if missing := sorted(named - {*project.config.all_queues}):
+        yield f"No worker serves the queue(s) {', '.join(missing)}. {advice.for_queues(project, missing)}"
+
+
+def unimported(lab: Lab, why: str) -> Iterator[str]:
+    lab.reporter.say(f"Imports and pools were not examined: {why}")
+    yield from skipped_files(lab.project, None)
+    yield from unserved_queues(lab.project, set())
+
+
+def stopped_lab(lab: Lab) -> Iterator[str]:
+    project, say = lab.project, lab.reporter.say
+    try:
+        if not (image := throwaway.built_image(lab.cluster)):
+            yield from unimported(lab, f"this project's image is not built yet. {command('up')} builds it.")
+            return
+        lab.reporter.waiting("Importing the DAG files")
+        found = imports.run(project, image)
+    except LabError as error:
+        yield str(error)
+        yield from unimported(lab, "the DAG files could not be imported.")
+        return
+    say("The lab is not running: the DAG files were imported without .env or a network, and pools were not examined.")
+    for file, trace in sorted(found.errors.items()):
+        if lack := imports.lacking(project, file, trace):
+            say(
+                f"{project.name_of(project.dags / file)} was not examined to its end: it {lack}, and stopped at "
+                f"`{trace.strip().splitlines()[-1][:200]}`. Ask again after {command('up')}."
+            )
+        else:
+            yield parsing.describe_import_error(project, {"filename": file, "stacktrace": trace})
+    yield from skipped_files(project, found.files | found.errors.keys())
+    yield from unserved_queues(project, found.queues)
+
+
 def running_lab(lab: Lab) -> Iterator[str]:
     project, containers = lab.project, lab.cluster.containers()
     down = [item for item in lab.health.survey(containers) if item.problem]
     for item in down:
         yield f"{item.name} is {item.state}. Run {command('heal')}; {command('logs', service=item.name)} shows why."
     if down:
-        yield from skipped_files(project, None)
+        yield from unimported(lab, "a part of the lab is down.")
         return
     declared.apply(lab.cluster, lab.api, lab.metadata, only_if_changed=True)
     lab.parser.refresh_all(containers)
     yield from (parsing.describe_import_error(project, error) for error in lab.metadata.query("import_errors"))
     yield from skipped_files(project, {row["file"] for row in lab.metadata.query("parsed_files")})
+    yield from unserved_queues(project, {row["queue"] for row in lab.metadata.query("queues_of_tasks")})
     for row in lab.metadata.query("tasks_without_pool"):
         yield (
             f"{row['dag_id']}.{row['task']} would never run: there is no pool {row['pool']!r}. "
@@ -102,11 +143,14 @@ def running_lab(lab: Lab) -> Iterator[str]:
 
 
 def examine(lab: Lab) -> Iterator[str]:
+    """Yields the problems. What is worth knowing and is no problem goes to the lab's reporter."""
+    for name, why in environment.set_aside(lab.project, lab.cluster.settings, lab.cluster.stand_ins).items():
+        lab.reporter.say(f"{name} is set aside: {why}.")
     yield from airflow_2_habits(lab.project)
-    trouble = list(machine(lab.project))
-    yield from trouble
-    if trouble or not any(container.running for container in lab.cluster.containers()):
-        lab.reporter.say("The lab is not running, so imports and pools were not examined.")
-        yield from skipped_files(lab.project, None)
-    else:
+    if trouble := list(machine(lab.project)):
+        yield from trouble
+        yield from unimported(lab, "the lab cannot run on this machine as it is.")
+    elif any(container.running for container in lab.cluster.containers()):
         yield from running_lab(lab)
+    else:
+        yield from stopped_lab(lab)
