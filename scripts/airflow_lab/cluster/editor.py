@@ -1,5 +1,6 @@
 """A virtual environment on the host with the image's packages, so that an editor can complete and check DAG code."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,8 @@ def run(*command: object, advice: str = "") -> str:
 
 def python_like(version: str) -> str | None:
     """A version manager can leave a program of that name that does not run."""
+    if version == f"{sys.version_info.major}.{sys.version_info.minor}":
+        return sys.executable
     found = shutil.which(f"python{version}")
     return found if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0 else None
 
@@ -41,7 +44,8 @@ def make_environment(cluster: Cluster) -> Path:
     base, advice = python_like(version), ""
     if base is None:
         advice = f"The lab's packages were chosen for Python {version}, which is not on PATH."
-        cluster.reporter.say(f"{advice} Using the tool's own Python.")
+        cluster.reporter.say(f"{advice} With the tool's own, a package that does not support it gets an older version.")
+        packages = [re.sub(r"^([\w.-]+)==([^+]+)$", r"\1<=\2", line) for line in packages]
 
     folder = project.state / "venv"
     python = folder / "bin" / "python"
