@@ -1,15 +1,17 @@
 """A virtual environment on the host with the image's packages, so that an editor can complete and check DAG code."""
 
-import re
+import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from airflow_lab.cluster import engine, images, starting
 from airflow_lab.cluster.services import Cluster
 from airflow_lab.errors import LabError
+from airflow_lab.files import write_whole
 from airflow_lab.project import bundled
 
 VERSION = "import sys; print(*sys.version_info[:2], sep='.')"
@@ -33,6 +35,23 @@ def python_like(version: str) -> str | None:
     return found if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0 else None
 
 
+def for_another_python(packages: list[str], image: str) -> tuple[list[str], list[str]]:
+    """What to ask pip for, and upper limits for the rest: some packages exist only for the image's Python."""
+    listed = engine.docker("run", "--rm", "--network=none", image, "pip", "list", "--not-required", "--format=json")
+    tops = {canonicalize_name(package["name"]) for package in json.loads(listed)}
+    wanted, limits = [], []
+    for line in packages:
+        name, _, version = line.partition("==")
+        # Airflow and its providers require each other, and a link or a local build has no older version.
+        if name.startswith("apache-airflow") or not version or "+" in version:
+            wanted.append(line)
+        else:
+            limits.append(f"{name}<={version}")
+            if canonicalize_name(name) in tops:
+                wanted.append(name)
+    return wanted, limits
+
+
 def make_environment(cluster: Cluster) -> Path:
     """Makes .lab/venv anew, and returns its interpreter."""
     project, recipe = cluster.project, starting.recipe(cluster)
@@ -42,18 +61,20 @@ def make_environment(cluster: Cluster) -> Path:
     indexes = [line.text for line in images.wanted_by(bundled.COMPOSE, recipe).options if line.text.startswith(INDEXES)]
     version = engine.docker("run", "--rm", "--network=none", image, "python", "-c", VERSION).strip()
     base, advice = python_like(version), ""
+    limits: list[str] = []
     if base is None:
         advice = f"The lab's packages were chosen for Python {version}, which is not on PATH."
         cluster.reporter.say(f"{advice} With the tool's own, a package that does not support it gets an older version.")
-        packages = [re.sub(r"^([\w.-]+)==([^+]+)$", r"\1<=\2", line) for line in packages]
+        packages, limits = for_another_python(packages, image)
 
     folder = project.state / "venv"
     python = folder / "bin" / "python"
-    cluster.reporter.waiting(f"Installing {len(packages)} packages in {project.name_of(folder)}")
+    cluster.reporter.waiting(f"Installing the lab's packages in {project.name_of(folder)}")
     run(base or sys.executable, "-m", "venv", "--clear", folder)
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as listed:
-        print(*indexes, *packages, sep="\n", file=listed, flush=True)
-        run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "-r", listed.name, advice=advice)
+    for name, lines in {"requirements.txt": [*indexes, *packages], "constraints.txt": limits}.items():
+        write_whole(folder / name, "\n".join(lines))
+    how = ["-c", folder / "constraints.txt"] if limits else ["--no-deps"]
+    run(python, "-m", "pip", "install", "-q", "--no-compile", *how, "-r", folder / "requirements.txt", advice=advice)
     # The places that a DAG file can import from in the lab.
     roots = [project.root, project.dags, project.plugins, project.local_settings]
     roots += [path.parent for path in project.folders]
