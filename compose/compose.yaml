@@ -26,8 +26,8 @@ x-airflow: &airflow
     AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_LAB_JWT_SECRET}
     AIRFLOW__API__SECRET_KEY: ${AIRFLOW_LAB_API_SECRET}
     AIRFLOW__API__BASE_URL: http://localhost:${AIRFLOW_LAB_PORT}
-    AIRFLOW__CELERY__BROKER_URL: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@redis/0
-    AIRFLOW__CELERY__RESULT_BACKEND: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@redis/0
+    AIRFLOW__CELERY__BROKER_URL: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@lab-redis/0
+    AIRFLOW__CELERY__RESULT_BACKEND: redis://:${AIRFLOW_LAB_REDIS_PASSWORD}@lab-redis/0
     LAB_DATA_DIR: /opt/airflow/data
     # Each thread would otherwise keep a heap of its own.
     MALLOC_ARENA_MAX: "2"
@@ -58,6 +58,7 @@ services:
   redis:
     <<: *service
     user: redis
+    networks: {default: {aliases: [lab-redis]}}
     # Nothing is saved: the scheduler sends again whatever a lost queue held.
     command: [redis-server, --save, "", --requirepass, "${AIRFLOW_LAB_REDIS_PASSWORD}"]
 

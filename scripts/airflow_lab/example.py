@@ -10,6 +10,9 @@ from airflow_lab.errors import LabError
 class Example:
     """Adds nothing: this is what a project without an example gets."""
 
+    not_compared: tuple[str, ...] = ()
+    """Files of the example's that a drill leaves out."""
+
     def prepare(self, cluster: Cluster) -> None:
         """Runs beside every `up`, while the containers start."""
 

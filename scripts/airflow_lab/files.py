@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,13 +37,19 @@ def is_bytecode(path: Path) -> bool:
     return path.name == "__pycache__"
 
 
-def mirror(source: Path, target: Path, skip: Callable[[Path], bool] = is_bytecode) -> None:
-    """Makes the file or folder `target` equal to `source`, touching only what differs. Links are not followed.
+def mirror(
+    source: Path, target: Path, skip: Callable[[Path], bool] = is_bytecode, follow: Collection[Path] = ()
+) -> None:
+    """Makes the file or folder `target` equal to `source`, touching only what differs.
 
+    Links are copied as links, except those in `follow`.
     `target` itself is never replaced, so a container that has it mounted sees the result.
     """
+    if target.is_symlink():
+        # Writing through it could change anything.
+        target.unlink()
     if source.is_file():
-        if signature(source) != signature(target):
+        if signature(source.resolve()) != signature(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, target)
         return
@@ -51,6 +57,8 @@ def mirror(source: Path, target: Path, skip: Callable[[Path], bool] = is_bytecod
     wanted = {path.name: path for path in source.glob("*") if not skip(path)}
     for old in target.iterdir():
         new = wanted.get(old.name)
+        if new in follow:
+            continue
         if is_folder(old):
             if not (new and is_folder(new)):
                 shutil.rmtree(old)
@@ -58,8 +66,8 @@ def mirror(source: Path, target: Path, skip: Callable[[Path], bool] = is_bytecod
             old.unlink()
     for name, path in wanted.items():
         copy = target / name
-        if is_folder(path):
-            mirror(path, copy, skip)
+        if is_folder(path) or path in follow:
+            mirror(path, copy, skip, follow)
         elif (path.is_symlink() or path.is_file()) and not os.path.lexists(copy):
             # A running task may move the file away meanwhile.
             with suppress(FileNotFoundError):

@@ -6,7 +6,7 @@ from pathlib import Path
 PLUGINS = Path("/opt/airflow/plugins")
 DAGS = Path("/opt/airflow/dags")
 DATA = Path("/opt/airflow/data")
-SHARED = Path("/opt/airflow/shared")
+SHARED = Path("/opt/lab/shared")
 IN_SANDBOX = bool(os.environ.get("LAB_SEALED"))
 
 

@@ -28,6 +28,7 @@ def dag_policy(dag: Any) -> None:
         from lab_runtime import sandboxed
 
         sandboxed.keep_schedule_off(dag)
+        sandboxed.allow_past_dates(dag)
 
 
 def cap_retry_delay(task: Any) -> None:

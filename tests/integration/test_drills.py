@@ -70,8 +70,8 @@ def test_taxi_daily_passes_and_a_reader_never_sees_part_of_a_day(lab, subjects, 
     assert report
     trials = report.dags[0].trials
     counts = Counter(trial.scenario for trial in trials if trial.verdict == "PASS")
-    assert counts.pop("cut-write") >= 12
-    assert counts == {"rerun": 1, "crash-after": 3, "order": 2, "late-rerun": 1}
+    # Two files are each created, filled and renamed, and four statements load the day.
+    assert counts == {"rerun": 1, "crash-after": 3, "cut-write": 10, "order": 2, "late-rerun": 1}
     for fault in (
         "connection cut at INSERT daily_zone",
         "killed halfway through write data/",
@@ -179,7 +179,7 @@ def test_a_swallowed_error_is_named_as_the_cause(lab, subjects):
 
 @pytest.mark.slow
 def test_sound_dags_that_look_suspicious_pass(lab, subjects):
-    report = lab.drill("sound_with_shapes", "sound_upsert", "declared_log_and_snapshot", "sound_with_ids_and_times")
+    report = lab.drill("sound_with_shapes", "sound_upsert", "declared_log_and_snapshot", "starts_now")
     assert report
     assert "write_x killed" in [trial.fault for trial in report.dags[1].trials]
 
@@ -211,7 +211,7 @@ def test_a_date_that_is_loaded_already_exits_2_and_suggests_another(lab, blank):
 
 @pytest.mark.slow
 def test_a_connection_and_a_link_out_of_data_stay_behind_unless_carried(lab, subjects, declare, tmp_path):
-    own = {"connection_id": "my_own", "conn_type": "postgres", "host": "postgres", "schema": "warehouse"}
+    own = {"connection_id": "my_own", "conn_type": "postgres", "host": "lab-postgres", "schema": "warehouse"}
     lab.api.call(
         "POST", "/api/v2/connections", own | {"login": "warehouse", "password": lab.cluster.settings.warehouse_password}
     )

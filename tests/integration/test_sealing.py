@@ -54,6 +54,14 @@ def replies(lab):
 
 
 @pytest.fixture
+def shop(lab, declare, replies):
+    """shop.test answers that it has no invoices."""
+    (lab.project.user_folder / replies).mkdir(parents=True)
+    (lab.project.user_folder / replies / "invoices.json").write_text("[]")
+    declare(hosts={"shop.test": {"replies": replies}})
+
+
+@pytest.fixture
 def my_key(lab, declare):
     key = secrets.token_hex(12)
     declare(carry=["MY_KEY"])
@@ -96,7 +104,7 @@ def test_a_repeated_post_fails_the_drill_and_the_real_host_receives_nothing(lab,
 def test_what_a_task_could_not_reach_is_named_although_it_swallowed_the_error(lab):
     report = lab.drill("swallows_a_blocked_write", only="rerun")
     assert report.verdict == "INCONCLUSIVE"
-    assert "write tried to reach outside.test:5432" in report.summary
+    assert "write tried to reach postgres:5432" in report.summary
 
 
 @pytest.mark.slow
@@ -136,10 +144,21 @@ def test_an_open_host_is_reached_in_every_trial_and_is_not_judged(lab, drills_la
 
 
 @pytest.mark.slow
-def test_a_repeat_after_a_saved_reply_cannot_be_judged(lab, declare, replies):
-    (lab.project.user_folder / replies).mkdir(parents=True)
-    (lab.project.user_folder / replies / "invoices.json").write_text("[]")
-    declare(hosts={"shop.test": {"replies": replies}})
+def test_a_late_read_of_another_period_fails_although_the_reply_is_the_same(lab, shop):
+    (trial,) = lab.drill("asks_about_today", only="late-rerun").dags[0].trials
+    assert trial.verdict == "FAIL"
+    assert "asked about another period" in trial.error
+
+
+@pytest.mark.slow
+def test_a_task_that_runs_only_after_a_failure_sends_notices(lab):
+    report = lab.drill("raises_alarms", only="crash-after")
+    assert report
+    assert report.dags[0].notices == ["1 to pager.test"]
+
+
+@pytest.mark.slow
+def test_a_repeat_after_a_saved_reply_cannot_be_judged(lab, shop):
     report = lab.drill("asks_then_sends", only="rerun")
     assert report.verdict == "INCONCLUSIVE"
     assert "Saved replies do not change" in report.summary

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from airflow_lab.drills import drafts, story
+from airflow_lab.drills import drafts, periods, story
 from airflow_lab.drills.checker.comparison import Difference, Presence
 from airflow_lab.drills.checker.rules import State
 from airflow_lab.drills.report import DagReport, Ending, Report, Trial, Verdict
@@ -111,11 +111,26 @@ def test_notices_and_telemetry_are_not_calls():
     assert traffic.notices(others) == ["2 to api.test", "1 to hooks.slack.com"]
 
 
+@pytest.mark.parametrize(
+    ("read", "is_another_period"),
+    [
+        ("GET /rates?day=2024-01-15", False),
+        ("GET /rates?day=2027-02-08", True),
+        ("GET /rates/2027/02", True),
+        ('POST /search {"from": "2027-02-08T00:00:00"}', True),
+        ("GET /rates?day=2024-01-15&X-Amz-Date=20270208T101500Z&timestamp=2027-02-08T10%3A15", False),
+        ("GET /orders/20270208123456", False),
+    ],
+)
+def test_a_read_is_of_another_period_when_it_asks_for_a_new_date(read, is_another_period):
+    assert bool(periods.of_other_periods([read], ["GET /rates?day=2024-01-15"], [2027])) == is_another_period
+
+
 def test_dbts_output_is_left_out_only_beside_a_dbt_project(tmp_path):
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop/dbt_project.yml").touch()
-    names = ["shop/target/a.json", "shop/logs/dbt.log", "a/__pycache__/b.pyc", "alerts.jsonl", ".locks/x"]
-    assert [name for name in [*names, "target/a.csv", "a.tmp"] if not_compared(tmp_path)(name)] == names
+    names = ["shop/target/a.json", "shop/logs/dbt.log", "a/__pycache__/b.pyc", ".locks/x"]
+    assert [name for name in [*names, "target/a.csv", "a.tmp", "alerts.jsonl"] if not_compared(tmp_path)(name)] == names
 
 
 def test_the_story_shows_where_the_fault_struck_and_what_the_second_try_did():

@@ -54,6 +54,31 @@ def test_a_mount_of_the_project_is_a_copy_whatever_is_carried(project, copy_with
     assert (exports / "a.csv").read_text() == "mine"
 
 
+def test_a_linked_folder_inside_another_is_copied_and_never_written_through(project, declare, tmp_path):
+    (tmp_path / "real/.git").mkdir(parents=True)
+    (tmp_path / "real/a.csv").write_text("mine")
+    (project.root / "include").mkdir()
+    (project.root / "include/out").symlink_to(tmp_path / "real")
+    linked = declare('folders = ["include", "include/out:/out"]')
+    for _ in range(2):
+        out = copy_project(linked, tmp_path / "sandbox").project.root / "include/out"
+        assert (out.is_symlink(), (out / "a.csv").read_text()) == (False, "mine")
+    assert (tmp_path / "real/.git").exists()
+
+
+def test_an_env_file_beside_the_dags_is_named_and_comes_only_when_carried(project, declare, tmp_path):
+    (project.dags / ".env").write_text("A=secret")
+    copy = copy_project(project, tmp_path / "sandbox")
+    assert (copy.left_behind, (copy.project.dags / ".env").exists()) == (["dags/.env"], False)
+    assert (copy_project(declare('carry = ["dags/.env"]'), tmp_path / "sandbox").project.dags / ".env").exists()
+
+
+def test_a_sandbox_of_a_sandbox_keeps_what_was_carried(copy_with, tmp_path):
+    first, document = copy_with("services: {worker: {environment: {A: b}}}", 'carry = ["compose.override.yaml"]')
+    second = copy_project(first.project, tmp_path / "second").project
+    assert json.loads((second.root / second.config.compose[0]).read_text()) == document
+
+
 def test_a_mount_from_outside_enters_only_when_carried_and_then_as_a_copy(copy_with, tmp_path):
     (tmp_path / "aws").mkdir()
     (tmp_path / "aws/credentials").write_text("secret")

@@ -99,6 +99,14 @@ def test_a_tracked_env_is_never_written_to(project):
     assert first.password not in run(project.root, "sh", "-c", "git add -A && git diff --cached").stdout
 
 
+def test_nor_is_a_tracked_file_that_env_links_to(project):
+    (project.root / ".env.dev").write_text("A=theirs\n")
+    project.env_file.symlink_to(".env.dev")
+    run(project.root, "sh", "-c", "git init -q && git add .env.dev")
+    settings.complete(project)
+    assert (project.root / ".env.dev").read_text() == "A=theirs\n"
+
+
 def services_environment(project, reporter, env):
     project.env_file.write_text(env)
     cluster = Cluster(project, reporter)

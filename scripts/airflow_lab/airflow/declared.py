@@ -51,8 +51,13 @@ def apply(cluster: Cluster, api: Api, metadata: Metadata, *, only_if_changed: bo
 
 def add_default_connection(cluster: Cluster, api: Api, metadata: Metadata) -> None:
     """In the database, because Airflow looks there last: any other definition wins."""
-    notes = {row["conn_id"]: row["description"] for row in metadata.query("connection_ids")}
-    if notes.get(DEFAULT_ID, DEFAULT_NOTE) == DEFAULT_NOTE:
+    saved = [
+        (row["host"], row["login"], row["schema"])
+        for row in metadata.query("connection_ids")
+        if row["conn_id"] == DEFAULT_ID
+    ]
+    # Only the password is ever renewed, and only while the user has left the rest as it was.
+    if saved in ([], [(POSTGRES_HOST, "warehouse", "warehouse")]):
         login = {"login": "warehouse", "password": cluster.settings.warehouse_password, "schema": "warehouse"}
         connection = {
             "connection_id": DEFAULT_ID,

@@ -253,4 +253,4 @@ INSERT INTO connection SELECT * FROM json_populate_recordset(NULL::connection, %
 SELECT setval(pg_get_serial_sequence('connection', 'id'), max(id)) FROM connection
 
 -- name: connection_ids
-SELECT conn_id, description FROM connection ORDER BY 1
+SELECT conn_id, host, login, schema FROM connection ORDER BY 1

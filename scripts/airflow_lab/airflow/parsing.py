@@ -14,12 +14,11 @@ from airflow_lab.cluster.database import Row
 from airflow_lab.cluster.engine import Container
 from airflow_lab.cluster.health import Health
 from airflow_lab.cluster.services import Cluster
-from airflow_lab.cluster.wiring import AIRFLOW_SERVICES
 from airflow_lab.errors import BrokenDag, LabError, unknown
 from airflow_lab.hints import command
 from airflow_lab.project.access import open_to_containers
 from airflow_lab.project.folder import Project
-from airflow_lab.project.mounts import AIRFLOW_HOME
+from airflow_lab.project.mounts import AIRFLOW_HOME, AIRFLOW_SERVICES
 from airflow_lab.waiting import Every, wait_until
 
 PARSE_SECONDS = 600

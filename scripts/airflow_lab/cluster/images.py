@@ -19,7 +19,7 @@ from airflow_lab.errors import LabError
 from airflow_lab.files import cache_folder, turn
 from airflow_lab.reporting import Reporter
 
-__all__ = ["Images", "Recipe", "build", "ensure", "installed", "tag"]
+__all__ = ["Images", "Recipe", "build", "ensure", "installed", "names", "tag"]
 
 CORE_FILES = ("Dockerfile", "image/core.sh", "image/trust.py", "locks/airflow.txt", "locks/uv.txt")
 LAYER_FILES = ("image/add.py", "image/trust.py")
@@ -56,9 +56,7 @@ class Addition:
 
 def ensure(files: Path, recipe: Recipe, reporter: Reporter) -> Images:
     """Builds whatever is missing. `files` is the package's compose/ folder."""
-    scripts = [path.relative_to(files).as_posix() for path in files.glob("postgres/*.sh")]
-    core_files = contents(files, *CORE_FILES, *scripts)
-    core = tag("airflow-lab-core", core_files)
+    core_files, core = core_of(files)
     wanted = wanted_by(files, recipe)
     for note in wanted.notes:
         reporter.say(note)
@@ -77,6 +75,20 @@ def ensure(files: Path, recipe: Recipe, reporter: Reporter) -> Images:
     if trusted != network.fingerprint():
         airflow = with_certificates(files, airflow, recipe.root, reporter)
     return Images(core, airflow)
+
+
+def core_of(files: Path) -> tuple[dict[str, bytes], str]:
+    """The core image's inputs and its tag."""
+    scripts = [path.relative_to(files).as_posix() for path in files.glob("postgres/*.sh")]
+    inputs = contents(files, *CORE_FILES, *scripts)
+    return inputs, tag("airflow-lab-core", inputs)
+
+
+def names(files: Path, recipe: Recipe) -> Images:
+    """What `ensure` would build, without building it."""
+    core = core_of(files)[1]
+    additions = plan(files, recipe, wanted_by(files, recipe), core)
+    return Images(core, additions[-1].layer.name if additions else core)
 
 
 def installed(files: Path, recipe: Recipe, image: str) -> list[str]:
@@ -111,9 +123,9 @@ def plan(files: Path, recipe: Recipe, wanted: requirements.Wanted, core: str) ->
         dbt = layer("airflow-lab-dbt", contents(files, "image/dbt.sh", "locks/dbt.txt"), ["sh", "image/dbt.sh"])
         additions.append(Addition(dbt, "Adding dbt to the lab's image."))
     if packages := lines.debian_packages(recipe.packages, recipe.root):
-        names = sorted({package.text for package in packages})
-        debian = layer("airflow-lab", contents(files, "image/debian.sh"), ["sh", "image/debian.sh", *names])
-        announcement = f"Adding Debian's {', '.join(names)} to the lab's image."
+        listed = sorted({package.text for package in packages})
+        debian = layer("airflow-lab", contents(files, "image/debian.sh"), ["sh", "image/debian.sh", *listed])
+        announcement = f"Adding Debian's {', '.join(listed)} to the lab's image."
         additions.append(Addition(debian, announcement, partial(build_failures.debian, packages)))
     if wanted.requirements or any(line.text.startswith("--requirements=") for line in wanted.options):
         inputs = contents(files, "image/install.py", "image/check.py") | wanted.files

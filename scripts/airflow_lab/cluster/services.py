@@ -1,5 +1,6 @@
 """One lab's containers, addresses and secrets."""
 
+import re
 from dataclasses import replace
 
 from airflow_lab.cluster import engine
@@ -15,6 +16,9 @@ from airflow_lab.project.access import container_user
 from airflow_lab.project.folder import Project
 from airflow_lab.project.stand_ins import Postgres, Warehouse
 from airflow_lab.reporting import Reporter
+
+# These enter a sandbox without being carried.
+SECRET_SETTING = re.compile(r"AIRFLOW_(VAR)?_.*(PASSWORD|PASSWD|SECRET|TOKEN|API_?KEY|FERNET_KEY|PRIVATE_KEY).*")
 
 
 class Cluster:
@@ -63,7 +67,7 @@ class Cluster:
             config.stand_in_services,
             password=self.identity.password,
             warehouse_url=warehouse_url(self.settings),
-            user=container_user(),
+            user=container_user(self.project),
             host_port=lambda service: int(self.settings.values[settings.STAND_IN_PORTS[service]]),
         )
 
@@ -89,7 +93,11 @@ class Cluster:
     def secrets(self) -> set[str]:
         """The lab's own passwords and keys, and the values in .env that `carry` names."""
         own = map(self.identity.password, ("postgres", "airflow", "redis", "jwt", "api"))
-        names = (*settings.PASSWORDS, "AIRFLOW__CORE__FERNET_KEY", *settings.carried_names(self.project))
+        names = (
+            *settings.PASSWORDS,
+            *filter(SECRET_SETTING.fullmatch, self.settings.values),
+            *settings.carried_names(self.project),
+        )
         given = {self.settings.values.get(name, "") for name in names} - {*self.project.config.environment.values()}
         return {*own, self.identity.fernet_key, *(part for value in given for part in masking.parts_of(value))}
 

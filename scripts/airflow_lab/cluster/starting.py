@@ -56,7 +56,7 @@ def prepare(cluster: Cluster) -> list[Container]:
     move_taken_ports(cluster, containers)
     for name, why in environment.set_aside(project, cluster.settings, cluster.stand_ins).items():
         cluster.reporter.say(f"{name} is set aside: {why}.")
-    variables = wiring.variables(cluster.identity, cluster.settings, built)
+    variables = wiring.variables(project, cluster.identity, cluster.settings, built)
     cluster.compose.write(variables, wiring.document(project, cluster.settings, cluster.stand_ins, stand_in_images))
     return containers
 

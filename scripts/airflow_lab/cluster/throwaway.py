@@ -41,11 +41,7 @@ OWN_SETTINGS = {
 
 def built_image(cluster: Cluster) -> str | None:
     """The project's image, if it needs no building."""
-    files, recipe = bundled.COMPOSE, starting.recipe(cluster)
-    scripts = [path.relative_to(files).as_posix() for path in files.glob("postgres/*.sh")]
-    core = images.tag("airflow-lab-core", images.contents(files, *images.CORE_FILES, *scripts))
-    additions = images.plan(files, recipe, images.wanted_by(files, recipe), core)
-    name = additions[-1].layer.name if additions else core
+    name = images.names(bundled.COMPOSE, starting.recipe(cluster)).airflow
     return name if engine.has_image(name) else None
 
 

@@ -11,13 +11,12 @@ from airflow_lab.project import bundled
 from airflow_lab.project.access import container_user
 from airflow_lab.project.folder import Project
 from airflow_lab.project.identity import Identity
-from airflow_lab.project.mounts import AIRFLOW_HOME, Mount, of_airflow
+from airflow_lab.project.mounts import AIRFLOW_HOME, AIRFLOW_SERVICES, Mount, of_airflow
 from airflow_lab.project.settings import STAND_IN_PORTS, USUAL_PORTS, Settings
 
-AIRFLOW_SERVICES = ("api-server", "scheduler", "dag-processor", "triggerer", "worker")
 SERVICES = ("postgres", "redis", *AIRFLOW_SERVICES)
-# The lab's own name for its Postgres, since a stand-in may take the name `postgres`.
-POSTGRES_HOST = "lab-postgres"
+# The lab's own names for these, since a project may mean servers of its own by `postgres` and `redis`.
+POSTGRES_HOST, REDIS_HOST = "lab-postgres", "lab-redis"
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ def warehouse_url(settings: Settings) -> str:
     return f"postgresql://warehouse:{quote(settings.warehouse_password, safe='')}@{POSTGRES_HOST}:5432/warehouse"
 
 
-def variables(identity: Identity, settings: Settings, images: Images) -> dict[str, object]:
+def variables(project: Project, identity: Identity, settings: Settings, images: Images) -> dict[str, object]:
     """The values that compose.yaml, and a project's own Compose files, read as ${AIRFLOW_LAB_<name>}."""
     return {
         "CORE_IMAGE": images.core,
         "IMAGE": images.airflow,
-        "USER": container_user(),
+        "USER": container_user(project),
         **{name.removeprefix("LAB_"): settings.values[name] for name in USUAL_PORTS if name in settings.values},
         "FERNET_KEY": identity.fernet_key,
         "JWT_SECRET": identity.password("jwt"),
@@ -55,7 +54,7 @@ def variables(identity: Identity, settings: Settings, images: Images) -> dict[st
 
 def mounts(project: Project) -> list[dict[str, Any]]:
     own = [Mount(project.unpacked, "/opt/lab/cluster", read_only=True)]
-    own += [Mount(folder, f"{AIRFLOW_HOME}/{folder.name}") for folder in (project.logs, project.shared)]
+    own += [Mount(project.shared, "/opt/lab/shared"), Mount(project.logs, f"{AIRFLOW_HOME}/logs")]
     return [mount.as_compose() for mount in (*own, *of_airflow(project))]
 
 

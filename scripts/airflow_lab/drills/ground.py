@@ -29,7 +29,7 @@ class Ground:
     def __init__(self, origin: Lab, root: Path) -> None:
         """Starts a sandbox in `root`, or takes over the one that an earlier drill left running there."""
         # With the same key, encrypted Variables and connections can be copied as they are.
-        key = origin.cluster.settings.values.get("AIRFLOW__CORE__FERNET_KEY", origin.cluster.identity.fernet_key)
+        key = origin.cluster.settings.values.get("AIRFLOW__CORE__FERNET_KEY") or origin.cluster.identity.fernet_key
         copy = copy_project(origin.project, root, {"AIRFLOW__CORE__FERNET_KEY": key, "LAB_RETRY_DELAY": "0"})
         self.lab = Lab(copy.project, origin.reporter, origin.example)
         self.sandbox = Sandbox(self.lab.cluster)

@@ -28,6 +28,8 @@ def never_run(lab: Lab, dag: Dag, besides: Tick | None = None) -> Tick:
     ran.add(besides and besides.logical_date)
     found = schedules.window(lab.api, dag, now, now)
     end = min(now, found.end_date or now)
+    # A sandbox moves a start_date such as datetime.now() into the past (lab_runtime/sandboxed.py).
+    start = None if found.start_date and now - timedelta(days=1) < found.start_date <= now else found.start_date
     for window in WINDOWS:
         if found.periodic:
             candidates = schedules.window(lab.api, dag, end - window, end).ticks
@@ -36,7 +38,7 @@ def never_run(lab: Lab, dag: Dag, besides: Tick | None = None) -> Tick:
             candidates = [Tick(midnight - timedelta(days=back), None) for back in range(window.days, 0, -1)]
             candidates.insert(0, Tick(end.replace(microsecond=0), None))
         for tick in reversed(candidates):
-            if tick.logical_date not in ran and is_allowed(tick, found.start_date, end):
+            if tick.logical_date not in ran and is_allowed(tick, start, end):
                 return tick
     raise LabError(f"{dag.dag_id} has no past date that has not run. Name one with {option('date')}.")
 

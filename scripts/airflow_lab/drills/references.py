@@ -77,7 +77,7 @@ class References:
             reference.rules = self.rules_from(reference.dates, reference.clean)
 
     def rules_from(self, ticks: tuple[Tick, ...], clean: list[Played]) -> Rules:
-        ignore = list(self.declared.ignore)
+        ignore = [*self.declared.ignore, *self.runner.ground.lab.example.not_compared]
         if len(ticks) > 1:
             # These are meant to hold whatever the last run left.
             ignore += [
@@ -99,5 +99,10 @@ class References:
         if played.error:
             when = " and ".join(dates.show(tick.logical_date) for tick in ticks)
             hint = f"\nIf each date needs its own input, declare it under `files` in {FILE}." if len(ticks) > 1 else ""
+            if played.empty_replies:
+                hint += (
+                    f"\nThese got an empty reply: {', '.join(played.empty_replies[:3])}. Under the host in {FILE}, "
+                    "`replies` can give one, and `reads` marks a POST that changes nothing, such as a login."
+                )
             raise CannotTell(f"With no fault at all, the DAG fails for {when}: {played.error}{hint}")
         return played

@@ -39,6 +39,9 @@ class Played:
     notices: list[str]
     not_judged: list[str]
     writes: list[Write] = field(default_factory=list)
+    reads: list[str] = field(default_factory=list)
+    empty_replies: list[str] = field(default_factory=list)
+    """HTTP writes for which the project declares no reply."""
     calls: set[str] = field(default_factory=set)
     repeats_in_doubt: dict[str, str] = field(default_factory=dict)
 
@@ -54,6 +57,7 @@ class Runner:
 
     def play(self, label: str, act: Callable[[], Struck]) -> Played:
         ground, gateway = self.ground, self.ground.sandbox.gateway
+        label = ground.sandbox.mask(label)
         ground.lab.reporter.waiting(f"{self.work.dag.dag_id}: {label}")
         ground.restore(self.start)
         mark, began, timed_out = gateway.mark(), datetime.now(UTC), False
@@ -72,6 +76,8 @@ class Runner:
             self.work.tries(),
             ended=max(ends) if ends and all(ends) else None,
             stopped=traffic.stopped(ground.lab.project, events),
+            reads=traffic.reads(events),
+            empty_replies=traffic.empty_replies(events),
             notices=traffic.notices(events),
             not_judged=[f"whatever was sent to {place} (open)" for place in traffic.opened(events)],
         )

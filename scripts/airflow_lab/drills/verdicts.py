@@ -1,9 +1,10 @@
 """Decides one trial. It runs nothing, so it can decide again when the rules have been learnt again."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 
-from airflow_lab.drills import drafts, story
+from airflow_lab.drills import drafts, periods, story
 from airflow_lab.drills.checker import comparison, late
 from airflow_lab.drills.checker.comparison import Difference
 from airflow_lab.drills.references import Reference
@@ -43,6 +44,16 @@ def differences_of(
     return comparison.compare(scratch, reference.rules, clean.state, actual), notes
 
 
+def advised(difference: Difference, start: Snapshot, clean: Played) -> Difference:
+    """Something that only a failure writes to may be meant to differ, and only its author knows."""
+    before, after = start.get(difference.name), clean.state.snapshot.get(difference.name)
+    is_untouched = bool(before and after and before.digest == after.digest)
+    if difference.advice or difference.missing or not is_untouched:
+        return difference
+    line = f"ignore = {json.dumps([difference.name], ensure_ascii=False)}"
+    return replace(difference, advice=f"A clean run does not write to it. If it is a log of failures, declare: {line}")
+
+
 def doubt_about(difference: Difference, played: Played) -> str | None:
     if difference.in_doubt:
         return f"{difference.summary}. {TIMINGS} {difference.advice}"
@@ -55,6 +66,12 @@ def decide(
     scratch: Scratch, start: Snapshot, reference: Reference, scenario: str, attempt: Attempt, played: Played
 ) -> Trial:
     trial, clean = measured(scenario, attempt, played), reference.clean[0]
+    if attempt.clock_ahead:
+        year = (played.state.ended + attempt.clock_ahead).year
+        known = [read for run in reference.clean for read in run.reads]
+        if others := periods.of_other_periods(played.reads, known, (year - 1, year, year + 1)):
+            error = f"The later run asked about another period: {others[0][:300]}"
+            return replace(trial, verdict=Verdict.FAIL, error=error, story=story.tell(attempt, played, clean))
     if only_here := sorted(played.stopped.keys() - clean.stopped.keys()):
         # What the task would have done with a real answer, nobody knows.
         return replace(trial, verdict=Verdict.INCONCLUSIVE, note=played.stopped[only_here[0]])
@@ -65,6 +82,7 @@ def decide(
     notes: list[str] = []
     if not played.timed_out:
         trial.differences, notes = differences_of(scratch, start, reference, attempt, played)
+    trial.differences = [advised(one, start, clean) for one in trial.differences]
     doubts = [doubt_about(difference, played) for difference in trial.differences]
     trial.note = "; ".join([*(["retries ran out; cleared once"] if played.struck.cleared else []), *notes])
     if played.error or not all(doubts):

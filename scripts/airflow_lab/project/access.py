@@ -4,6 +4,7 @@ import os
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from airflow_lab.project import mounts
 from airflow_lab.project.folder import Project
@@ -13,27 +14,37 @@ IN_PLACE_OF_ROOT = 50000
 READ, WRITE = 0o4, 0o6
 
 
-def container_user() -> str:
-    return f"{os.getuid() or IN_PLACE_OF_ROOT}:{os.getgid()}"
+def container_uid(project: Project | None) -> int:
+    """Under sudo, the project's owner: opening that user's files to another id would open them to everyone."""
+    return os.getuid() or (project and project.root.stat().st_uid) or IN_PLACE_OF_ROOT
+
+
+def container_user(project: Project | None = None) -> str:
+    return f"{container_uid(project)}:{os.getgid()}"
+
+
+def runs_as_the_lab(name: str, service: dict[str, Any]) -> bool:
+    return name in mounts.AIRFLOW_SERVICES or "AIRFLOW_LAB_USER" in str(service.get("user"))
 
 
 def open_to_containers(project: Project) -> None:
-    """Under root, containers run as uid 50000: give that uid access to the mounted folders."""
+    """Under root, containers run as another uid: give that uid access to the mounted folders."""
     if os.getuid() != 0:
         return
-    for mount in mounts.of_tasks(project):
-        grant(mount.source, READ if mount.read_only else WRITE)
-    grant(project.unpacked, READ)
-    grant(project.shared, WRITE)
+    uid = container_uid(project)
+    for mount in (*mounts.of_airflow(project), *mounts.inside(project, runs_as_the_lab)):
+        grant(mount.source, READ if mount.read_only else WRITE, uid)
+    grant(project.unpacked, READ, uid)
+    grant(project.shared, WRITE, uid)
     # There can be very many logs, and they are that uid's own unless the folder was copied.
-    grant(project.logs, WRITE, deep=any(path.stat().st_uid != IN_PLACE_OF_ROOT for path in project.logs.glob("*")))
+    grant(project.logs, WRITE, uid, deep=any(path.stat().st_uid != uid for path in project.logs.glob("*")))
 
 
-def grant(top: Path, access: int, *, deep: bool = True) -> None:
+def grant(top: Path, access: int, uid: int = IN_PLACE_OF_ROOT, *, deep: bool = True) -> None:
     for path in (top.resolve(), *(top.rglob("*") if deep else ())):
         with suppress(FileNotFoundError):
             info = path.lstat()
-            if stat.S_ISLNK(info.st_mode) or info.st_uid == IN_PLACE_OF_ROOT:
+            if stat.S_ISLNK(info.st_mode) or info.st_uid == uid:
                 continue
             bits = access | (0o1 if stat.S_ISDIR(info.st_mode) else 0)
             wanted = info.st_mode | (bits << 3 if info.st_gid == os.getgid() else bits)

@@ -256,6 +256,8 @@ def check(config: Config, root: Path) -> None:
     for source, _, target in (folder.partition(":") for folder in config.folders):
         if require_inside(root, (), "folders", source).is_file() or not re.fullmatch(r"(/[^:]+)?", target):
             raise mistake((), f'folders: {source!r} must be a folder, alone or with a full path, as in "events:/data".')
+        if re.fullmatch(r"(/opt|/usr/local)/airflow/logs/?", target) or (not target and Path(source).name == "logs"):
+            raise mistake((), f"folders: {source!r} would take the place of the task logs. Leave it out.")
     for name in config.queues:
         if not re.fullmatch(r"[\w.-]+", name):
             raise mistake((), f"queues: {name!r} must be one name, of letters, digits, dots and dashes.")

@@ -9,6 +9,8 @@ from urllib.parse import quote, unquote
 MASK = "***"
 # Anything shorter would be found inside ordinary words and numbers.
 SHORTEST = 6
+# The passwords of tutorials are no secrets, and are words that a report needs.
+PLAIN_WORDS = ("airflow", "postgres", "warehouse", "password", "minioadmin", "secret", "example")
 SECRET_FIELD = re.compile(r"(?i)pass|secret|token|key|auth|credential")
 
 
@@ -23,11 +25,15 @@ def parts_of(value: str) -> Iterator[str]:
             yield from list(parts_of(text))[0 if SECRET_FIELD.search(name) else 1 :]
 
 
+def is_worth_masking(secret: str) -> bool:
+    return len(secret) >= SHORTEST and secret.lower() not in PLAIN_WORDS
+
+
 def mask(text: str, secrets: Iterable[str]) -> str:
     spellings = {
         spelling
         for secret in secrets
-        if len(secret) >= SHORTEST
+        if is_worth_masking(secret)
         for spelling in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1])
     }
     for secret in sorted(spellings, key=len, reverse=True):

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from airflow_lab.files import read_text
 from airflow_lab.project.folder import Project
 
 AIRFLOW_HOME = "/opt/airflow"
+AIRFLOW_SERVICES = ("api-server", "scheduler", "dag-processor", "triggerer", "worker")
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,13 @@ def is_inside(project: Project, mount: Mount) -> bool:
     return mount.source.is_relative_to(project.root) and mount.source not in private
 
 
-def inside(project: Project) -> list[Mount]:
+def inside(project: Project, chosen: Callable[[str, dict[str, Any]], bool] = lambda *_: True) -> list[Mount]:
+    """What the project's own Compose files mount of it. `chosen` gets each service's name and keys."""
     return [
         mount
         for path in project.existing(project.config.compose)
-        for service in read_compose(project, path)["services"].values()
+        for name, service in read_compose(project, path)["services"].items()
+        if chosen(name, service)
         for entry in service.get("volumes") or ()
         if (mount := as_mount(project, entry)) and is_inside(project, mount)
     ]

@@ -96,7 +96,11 @@ def is_tracked(path: Path) -> bool:
 
 def file_to_write(project: Project) -> Path:
     """Passwords must never land in a tracked file, so a project with such a .env gets another one for them."""
-    return project.private_env if project.private_env.exists() or is_tracked(project.env_file) else project.env_file
+    return (
+        project.private_env
+        if project.private_env.exists() or is_tracked(project.env_file.resolve())
+        else project.env_file
+    )
 
 
 def lines(path: Path) -> list[Binding]:

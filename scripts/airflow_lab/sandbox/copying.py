@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 import tomli_w
 
-from airflow_lab.files import mirror, write_whole
+from airflow_lab.files import is_folder, mirror, write_whole
 from airflow_lab.project import config, settings
 from airflow_lab.project.folder import Project
 from airflow_lab.sandbox import carrying, services
 from airflow_lab.warehouse import migrations
 
 # Where a copied folder holds one of these, it stays behind.
-NEVER_COPIED = ("__pycache__", ".env", ".lab", ".git", ".venv")
+NEVER_COPIED = ("__pycache__", ".lab", ".git", ".venv")
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,25 @@ class Copy:
     """What the user's lab has and the sandbox does not, in words."""
 
 
-def copy(source: Path, target: Path) -> None:
-    """Touches only what differs, so a sandbox that is running can be brought up to date."""
-    if source.exists():
-        mirror(source.resolve(), target, lambda path: path.name in NEVER_COPIED)
-    elif target.is_dir():
-        shutil.rmtree(target)
+def copy_all(origin: Project, copies: dict[Path, Path]) -> list[str]:
+    """Touches only what differs, so a sandbox that is running can be brought up to date. Returns what stayed behind."""
+    # Otherwise the copy of an outer folder would hold a link, and the inner one's copy be the user's own folder.
+    follow = {path for source in copies for path in (source, *source.parents) if path.is_symlink()}
+    env_files: set[str] = set()
+
+    def skip(path: Path) -> bool:
+        if path.name != ".env" or not path.is_relative_to(origin.root):
+            return path.name in NEVER_COPIED
+        if origin.name_of(path) not in origin.config.carry:
+            env_files.add(origin.name_of(path))
+        return origin.name_of(path) in env_files
+
+    for source, target in sorted(copies.items()):
+        if source.exists():
+            mirror(source, target, skip, follow)
+        elif is_folder(target):
+            shutil.rmtree(target)
+    return sorted(env_files)
 
 
 def files_in_use(project: Project) -> Iterator[Path]:
@@ -61,12 +74,10 @@ def write_settings(project: Project, carried: dict[str, str]) -> None:
 
 def copy_project(origin: Project, root: Path, more_settings: dict[str, str] | None = None) -> Copy:
     root.mkdir(parents=True, exist_ok=True)
-    for path in files_in_use(origin):
-        copy(path, root / path.relative_to(origin.root))
     rewritten = services.rewrite(origin, root)
-    for source, target in rewritten.copies.items():
-        if not origin.is_state(source):
-            copy(source, target)
+    copies = {path: root / path.relative_to(origin.root) for path in files_in_use(origin)}
+    copies |= {source: target for source, target in rewritten.copies.items() if not origin.is_state(source)}
+    env_files = copy_all(origin, copies)
     names = [f"compose-{number}.json" for number in range(len(rewritten.documents))]
     for name, document in zip(names, rewritten.documents, strict=True):
         write_whole(root / name, json.dumps(document, indent=1, default=str))
@@ -76,4 +87,4 @@ def copy_project(origin: Project, root: Path, more_settings: dict[str, str] | No
     project.origin_note.write_bytes(bytes(origin.user_folder))
     carried, left_behind = carrying.carried_settings(origin)
     write_settings(project, carried | (more_settings or {}))
-    return Copy(project, left_behind + rewritten.left_behind)
+    return Copy(project, left_behind + env_files + rewritten.left_behind)

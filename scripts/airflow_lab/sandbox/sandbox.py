@@ -47,7 +47,8 @@ class Sandbox:
     def write_seal(self, *, with_clock: bool = False) -> None:
         """Compose refuses to start a sandbox without this file."""
         plan = self.cluster.stand_ins
-        direct = {name: name for name in wiring.SERVICES} | {wiring.POSTGRES_HOST: "postgres"}
+        # Not `postgres` or `redis`: a DAG that names those means servers of its own, and must show in the verdict.
+        direct = {wiring.POSTGRES_HOST: "postgres", wiring.REDIS_HOST: "redis", "api-server": "api-server"}
         direct |= {name: service for name, service in plan.hosts.items() if service != S3.service}
         image = starting.ensure_images(self.cluster).airflow
         bundled.unpack(self.project)
@@ -75,7 +76,9 @@ class Sandbox:
 
     def know_secrets(self, secrets: set[str]) -> None:
         """They are kept out of recordings, and `mask` hides them."""
-        self.policy = replace(self.policy, secrets=tuple(secrets.union(self.policy.secrets)))
+        self.policy = replace(
+            self.policy, secrets=tuple(set(filter(masking.is_worth_masking, secrets)).union(self.policy.secrets))
+        )
         self.gateway.set_policy(self.policy)
 
     def mask(self, text: str) -> str:

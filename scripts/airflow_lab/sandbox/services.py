@@ -49,7 +49,8 @@ class Rewriter:
 
     def add(self, path: Path) -> None:
         name = self.origin.name_of(path)
-        whole = not {name, path.name}.isdisjoint(self.origin.config.carry)
+        # A sandbox's own files hold only what was carried into it.
+        whole = self.origin.is_sandbox or not {name, path.name}.isdisjoint(self.origin.config.carry)
         services, volumes = {}, set[str]()
         for service, given in mounts.read_compose(self.origin, path)["services"].items():
             if service not in (*SERVICES, *self.origin.config.stand_in_services, *self.declared):

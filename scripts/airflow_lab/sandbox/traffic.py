@@ -52,6 +52,19 @@ def notices(events: Iterable[Event]) -> list[str]:
     return [f"{count} to {host}" for host, count in counts.items()]
 
 
+def request_of(event: Event) -> str:
+    return f"{event.method} {address(event)}{urlsplit(event.url or '').path}"
+
+
+def reads(events: Iterable[Event]) -> list[str]:
+    asked = (event for event in events if event.kind in (Kind.REPLAYED, Kind.NO_REPLY, Kind.SERVICE_READ))
+    return [f"{event.method} {event.url} {event.body or ''}".strip() for event in asked if not is_notice(event)]
+
+
+def empty_replies(events: Iterable[Event]) -> list[str]:
+    return sorted({request_of(one) for one in events if is_call(one) and one.kind is Kind.WRITE and not one.file})
+
+
 def opened(events: Iterable[Event]) -> list[str]:
     return sorted({f"{event.host}:{event.port}" for event in events if event.kind is Kind.OPEN})
 
@@ -68,7 +81,7 @@ def stopped(project: Project, events: Iterable[Event]) -> dict[str, str]:
                     f"{who} tried to reach {place} ({event.detail}), which the sandbox blocks.{ways_on(event)}"
                 )
             else:
-                request = f"{event.method} {address(event)}{urlsplit(event.url or '').path}"
+                request = request_of(event)
                 found[request] = f"{who} asked for {request}, and {event.detail}.\n{reply_to_add(project, event)}"
     return found
 

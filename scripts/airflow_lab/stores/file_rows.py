@@ -38,22 +38,23 @@ LOG_ENDINGS = ("-wal", ".wal", "-journal")
 def read(
     scratch: Scratch, folder: Path, prefix: str, skip: Callable[[str], bool], *, lasting: bool = False
 ) -> Snapshot:
-    """`skip` is given each path relative to the folder.
+    """`skip` is given each path relative to the folder, which may also be a single file.
 
     A lasting folder stays as it is for the whole drill, so its files are read only if they are asked for.
     """
     snapshot = {}
-    for path in sorted(folder.rglob("*")):
+    for path in [folder] if folder.is_file() else sorted(folder.rglob("*")):
         relative = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+        name = prefix if path == folder else f"{prefix}/{relative}"
         if skip(relative):
             continue
         if path.is_symlink():
             link = scratch.of_records([{"link": str(path.readlink())}])
-            snapshot[f"{prefix}/{relative}"] = replace(link, kind=Kind.FILE)
+            snapshot[name] = replace(link, kind=Kind.FILE)
         elif path.is_file() and not _belongs_to_database(path):
             digest = "".join(map(_digest, [path, *_logs_of(path)]))
             rows = scratch.once((*path.suffixes[-2:], digest), partial(_rows, scratch, path, digest), lasting=lasting)
-            snapshot[f"{prefix}/{relative}"] = Item(Kind.FILE, digest, rows)
+            snapshot[name] = Item(Kind.FILE, digest, rows)
     return snapshot
 
 

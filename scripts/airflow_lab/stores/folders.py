@@ -5,7 +5,6 @@ import re
 import shutil
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 
@@ -22,12 +21,14 @@ from airflow_lab.stores.contents import Scratch, Snapshot
 from airflow_lab.stores.store import HasFired, Seen, Store, Task, Try, Way, Write
 from airflow_lab.stores.task_writes import TaskWrite, TaskWrites
 
-# The example's alerts, lock files and Python's cache say nothing about a DAG's data.
-NOT_DATA = re.compile(r"alerts\.jsonl|(.*/)?(\.locks/.*|__pycache__/.*|[^/]*\.lock)")
+# Lock files and Python's cache say nothing about a DAG's data.
+NOT_DATA = re.compile(r"(.*/)?(\.locks/.*|__pycache__/.*|[^/]*\.lock)")
 DBT_OUTPUT = re.compile(r"(?:^|/)(?:target|logs)/")
-# Whatever tasks have made in a worker's /tmp and in Airflow's home. -xdev keeps it out of mounted folders.
-SCRATCH = (
-    f'find /tmp {AIRFLOW_HOME} -xdev -mindepth 1 -uid "$(id -u)" \\( ! -type d -o ! -exec mountpoint -q {{}} \\; \\)'
+# Whatever tasks have made in the folders that are given as arguments. -xdev keeps it out of mounted folders.
+SCRATCH = 'find "$@" -xdev -mindepth 1 -uid "$(id -u)" \\( ! -type d -o ! -exec mountpoint -q {} \\; \\)'
+OWN_MOUNTS = (
+    '{{range .Mounts}}{{if ne .Type "bind"}}{{println .Destination}}{{end}}{{end}}'
+    "{{range $path, $_ := .HostConfig.Tmpfs}}{{println $path}}{{end}}"
 )
 SAVE_SCRATCH = f'{SCRATCH} -print0 | tar --create --null --no-recursion --files-from=- --file "/var/tmp/$0.tar"'
 EMPTY_SCRATCH = f"{SCRATCH} -delete"
@@ -52,14 +53,16 @@ class Folders(Store):
         writable = [mount for mount in mounts.of_tasks(self.project) if not mount.read_only]
         self.mounts = sorted(writable, key=lambda mount: len(mount.target), reverse=True)
         self.paths = outermost({mount.source for mount in writable})
+        self.workers = [worker.id for worker in cluster.select("worker")]
+        volumes = engine.docker("inspect", "--format", OWN_MOUNTS, self.workers[0]).splitlines()
+        self.scratch_space = sorted({"/tmp", AIRFLOW_HOME, *filter(None, volumes)})
 
     def copy_at(self, checkpoint: str, path: Path) -> Path:
         return self.project.state / "checkpoints" / checkpoint / self.project.name_of(path)
 
     def in_workers(self, script: str, checkpoint: str = "") -> None:
-        workers = [one.id for one in self.cluster.containers() if one.service == "worker"]
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda worker: engine.run("exec", worker, "sh", "-c", script, checkpoint), workers))
+        for worker in self.workers:
+            engine.run("exec", worker, "sh", "-c", script, checkpoint, *self.scratch_space)
 
     def copy_from(self, origin: Lab) -> list[str]:
         """The rest was copied with the project's code."""

@@ -30,7 +30,17 @@ SETTINGS = """
 FORGET_SETTINGS = (
     "DELETE FROM pg_db_role_setting WHERE setdatabase NOT IN (SELECT oid FROM pg_database WHERE datname = ANY(%s))"
 )
-ROLES = "SELECT rolname FROM pg_roles"
+# For each role, the statements that make it. A dump of one database names roles, and does not create them.
+ROLES = """
+    SELECT rolname,
+        format(
+            'CREATE ROLE %I %s %s %s PASSWORD %L', rolname, CASE WHEN rolcanlogin THEN 'LOGIN' END,
+            CASE WHEN rolsuper THEN 'SUPERUSER' END, CASE WHEN rolcreatedb THEN 'CREATEDB' END, rolpassword
+        ) AS creation,
+        array(SELECT format('GRANT %s TO %I', roleid::regrole, rolname) FROM pg_auth_members WHERE member = r.oid)
+            AS grants
+    FROM pg_authid r
+"""
 ADD_SETTINGS = """
     INSERT INTO pg_db_role_setting
     SELECT coalesce(d.oid, 0), coalesce(r.oid, 0), %(settings)s::text[] FROM (SELECT) AS one
@@ -83,12 +93,13 @@ class Postgres(Store):
 
     def copy_from(self, origin: Lab) -> list[str]:
         databases = self.listed(origin.cluster)
-        theirs, ours = (
-            {row["rolname"] for row in self.admin(one).rows(ROLES)} for one in (origin.cluster, self.cluster)
-        )
-        # A dump names the roles that own things or have rights, and does not create them.
-        for role in theirs - ours:
-            self.admin().rows(SQL("CREATE ROLE {}").format(Identifier(role)))
+        ours = {role["rolname"] for role in self.admin().rows(ROLES)}
+        missing = [role for role in self.admin(origin.cluster).rows(ROLES) if role["rolname"] not in ours]
+        for statement in (
+            *(role["creation"] for role in missing),
+            *(one for role in missing for one in role["grants"]),
+        ):
+            self.admin().rows(statement)
         self.recreate(
             databases,
             ["template0"] * len(databases),

@@ -28,6 +28,8 @@ def source_of(cluster: Cluster) -> "Source":
 
 
 class TaxiExample(Example):
+    not_compared = ("data/alerts.jsonl",)
+
     def prepare(self, cluster: Cluster) -> None:
         """A new lab gets some months of trips. A sandbox starts with none."""
         facts.source_url(cluster.settings)

@@ -1,6 +1,7 @@
 """Decides what an HTTP request gets, and writes it in the journal before the client hears anything."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -85,6 +86,11 @@ class Answers:
 
     async def _from_s3(self, request: Request, service: str, caller: dict[str, Any], number: int) -> Reply:
         """The host reads the objects themselves. Of the bodies it needs only a POST's, which lists keys to delete."""
+        # AWS_ENDPOINT_URL sends every one of Amazon's services here.
+        signed_for = re.search(r"/([\w-]+)/aws4_request", header(request.headers, "authorization"))
+        if signed_for and signed_for[1] != "s3":
+            self._journal.add(Kind.BLOCKED, host=f"AWS {signed_for[1]}", caller=caller, detail="only S3 has a stand-in")
+            return Reply.saying(NO_REPLY, f"The sandbox has no stand-in for AWS {signed_for[1]}.\n")
         if self.is_write(request):
             facts = {
                 "method": request.method,

@@ -1,4 +1,4 @@
-"""DAGs that reach for things outside the sandbox. Every host's name ends in .test, and so leads nowhere real."""
+"""DAGs that reach for things outside the sandbox. No name here leads to a real host."""
 
 import os
 import socket
@@ -64,14 +64,26 @@ with caller("swallows_a_blocked_write"):
 
     @task
     def write():
+        # In a sandbox this name does not lead to the lab's own server.
         with suppress(OSError):
-            socket.create_connection(("outside.test", 80 + 5352), timeout=10)
+            socket.create_connection(("postgres", 5432), timeout=10)
         save()
 
     write()
 
 with caller("sends_notices", on_success_callback=notify_slowly):
     task(task_id="write", on_success_callback=notify)(save)()
+
+with caller("raises_alarms"):
+    task(task_id="write", retries=0)(save)() >> task(task_id="alarm", trigger_rule="one_failed")(lambda: notify(None))()
+
+with caller("asks_about_today"):
+
+    @task
+    def fetch():
+        save(requests.get(f"https://shop.test/invoices?day={datetime.now():%Y-%m-%d}", timeout=10).text)
+
+    fetch()
 
 with caller("needs_spark"):
     spark = BashOperator(task_id="spark", bash_command="spark-submit {{ conn.nowhere.host }}")

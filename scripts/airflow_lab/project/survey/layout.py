@@ -16,7 +16,7 @@ HOME = "/opt/airflow"
 OTHER_HOMES = re.compile(r"^/usr/local/airflow(?=/|$)")
 MAKES_A_DAG = re.compile(r"(?m)^\s*@(\w+\.)?(dag|asset)\b|^[^#\n]*\b(DAG|DbtDag|load_yaml_dags)\(")
 # Of what a project mounts or copies, these reach the lab in another way, or are the lab's own.
-OWN_TARGETS = re.compile(rf"{HOME}/(dags|plugins|logs|requirements|startup|shared)|/tmp|/etc/(localtime|timezone)")
+OWN_TARGETS = re.compile(rf"{HOME}/(dags|plugins|logs|requirements|startup)|/tmp|/etc/(localtime|timezone)")
 SYSTEM_FOLDERS = re.compile(r"site-packages|^/(etc|bin|opt|usr|home|opt/(venv|lab)\b.*|usr/(local/)?(bin|lib))$")
 KNOWN_FILES = re.compile(
     r".*requirements.*|packages\.txt|pyproject\.toml|.*\.lock|\.env|(webserver_config|.*passwords).*"
