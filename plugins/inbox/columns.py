@@ -7,6 +7,9 @@ money, drops time zones and rounds. So text must have one clear reading before i
 import re
 from dataclasses import dataclass
 
+from inbox import dates
+from inbox.csv_text import with_decimal_point
+
 DECLARATION = re.compile(
     r"(?P<kind>text|integer|bigint|boolean|date|timestamp|timestamptz|double precision|numeric)"
     r"(?P<size>(?<=numeric)\(\d+, ?(?P<scale>\d+)\))?(?P<required> not null)?"
@@ -18,12 +21,14 @@ FORMS = {
     "integer": (r"[-+]?\d+", "a whole number"),
     "bigint": (r"[-+]?\d+", "a whole number"),
     "boolean": (r"(?i)true|false|t|f|yes|no|y|n|1|0", "true or false"),
-    "date": (rf"{DAY}([T ]00:00(:00(\.0+)?)?)?", "a date with the year first, such as 2024-01-15"),
-    "timestamp": (rf"{DAY}({CLOCK})?", "a time with the year first and no zone, such as 2024-01-15 08:30:00"),
+    "date": (rf"{DAY}([T ]00:00(:00(\.0+)?)?)?", "a date, such as 2024-01-15"),
+    "timestamp": (rf"{DAY}({CLOCK})?", "a time with no zone, such as 2024-01-15 08:30:00"),
     "timestamptz": (rf"{DAY}{CLOCK} ?(Z|[-+]\d\d(:?\d\d)?)", "a time with its zone, such as 2024-01-15T08:30:00Z"),
     "double precision": (r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", "a plain number, such as 1234.5"),
     "numeric": (r"[-+]?(\d+\.?\d*|\.\d+)", "a plain number, such as 1234.5"),
 }
+# The types that hold a date, and what may follow the date in each.
+CLOCKS = {"date": ("", *dates.CLOCKS), "timestamp": ("", *dates.CLOCKS), "timestamptz": dates.ZONED_CLOCKS}
 
 
 def plain(name: str) -> str:
@@ -63,11 +68,23 @@ class Column:
         """DuckDB SQL for the value as Postgres should get it."""
         text = f"nullif(trim({quoted(self.name)}::VARCHAR), '')"
         if self.kind in ("numeric", "double precision"):
-            # 12,50 has a decimal comma. 1,234 could be either, stays as it is, and is refused.
-            return rf"if(contains({text}, ','), regexp_replace({text}, '^([-+]?\d+),(\d\d?)$', '\1.\2'), {text})"
+            return with_decimal_point(text)
         if self.kind in ("integer", "bigint"):
             return rf"if(contains({text}, '.'), regexp_replace({text}, '\.00?$', ''), {text})"
         return text
+
+    def respelled(self, reading: dates.Reading) -> str:
+        """DuckDB SQL over the cleaned value, for a date with the year first.
+
+        A value that has the year first already stays letter for letter, because a file is known by its values.
+        """
+        name = quoted(self.name)
+        text = f"{reading.sql(name)}::VARCHAR"
+        if self.kind == "date":
+            text = f"replace({text}, ' 00:00:00', '')"
+        if self.kind == "timestamptz":
+            text = f"{text} || 'Z'"
+        return f"if({self.is_bad}, coalesce({text}, {name}), {name})"
 
     @property
     def is_bad(self) -> str:

@@ -46,6 +46,8 @@ def build(spec: FileToTable, dag: DAG, post_updates: Any) -> None:
         files=wait.output,
         table=Table(spec.schema, spec.name, columns, spec.mode == "replace", spec.create_table),
         reader=spec.reader,
+        date_format=spec.date_format,
+        encoding=spec.encoding,
         max_file_bytes=spec.max_file_bytes,
         pool=spec.pool,
     )

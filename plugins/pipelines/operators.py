@@ -20,13 +20,24 @@ class LoadFilesOperator(BaseOperator):
     template_fields = ("folder", "files")
 
     def __init__(
-        self, *, folder: str, files: Any, table: Table, reader: Reader, max_file_bytes: int, **kwargs: Any
+        self,
+        *,
+        folder: str,
+        files: Any,
+        table: Table,
+        reader: Reader,
+        max_file_bytes: int,
+        date_format: str | None = None,
+        encoding: str = "utf-8",
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.folder = folder
         self.files = files
         self.table = table
         self.reader = reader
+        self.date_format = date_format
+        self.encoding = encoding
         self.max_file_bytes = max_file_bytes
 
     def execute(self, context: Any) -> list[dict[str, Any]]:
@@ -52,7 +63,9 @@ class LoadFilesOperator(BaseOperator):
     def load(self, db: connection, folder: Path, file: Found) -> None:
         if file["size"] > self.max_file_bytes:
             raise BadFile(f"the file has {file['size']:,} bytes, over the limit of {self.max_file_bytes:,}. Split it.")
-        with stage(path_of(folder, file), self.reader, self.table.columns) as staged:
+        with stage(
+            path_of(folder, file), self.reader, self.table.columns, date_format=self.date_format, encoding=self.encoding
+        ) as staged:
             if not is_unchanged(folder, file):
                 self.log.info("%s changed while it was read, and is left for the next run.", file["name"])
             elif (rows := self.table.load(db, staged, file["name"])) is None:

@@ -6,8 +6,9 @@ from dataclasses import MISSING, dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self
 
+from inbox import dates
 from inbox.columns import Column
-from inbox.readers import Reader, read_csv
+from inbox.readers import Reader, read_csv, read_parquet
 
 NAME = r"[a-z][a-z0-9_]{0,50}"
 
@@ -82,6 +83,10 @@ class FileToTable(Spec):
     pattern: str = "*.csv"
     create_table: bool = True
     reader: Reader = read_csv
+    date_format: str | None = None
+    """How dates are spelled, such as `%d/%m/%Y`, for files whose own values do not show it."""
+    encoding: str = "utf-8"
+    """Of the files, by Python's name for it, such as `cp1252` or `utf-16`."""
     schedule: Any = "*/2 * * * *"
     wait: timedelta = timedelta(seconds=30)
     """How long a run waits for a file before it skips."""
@@ -96,6 +101,16 @@ class FileToTable(Spec):
         self.require("mode", self.mode in ("append", "replace"), "append or replace")
         self.require("pattern", self.pattern and "/" not in self.pattern, "a file name pattern such as *.csv")
         self.require("reader", callable(self.reader), "a function")
+        self.require(
+            "date_format",
+            self.date_format is None or (isinstance(self.date_format, str) and dates.is_format(self.date_format)),
+            "a day, month and year in strptime's codes, such as %d/%m/%Y or %m/%d/%y %I:%M %p",
+        )
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            self.require("encoding", False, "a text encoding such as cp1252 or utf-16")
+        self.require("encoding", self.reader is not read_parquet or self.encoding == "utf-8", "left out for Parquet")
         for name in ("files_per_run", "max_file_bytes"):
             self.require(name, isinstance(getattr(self, name), int) and getattr(self, name) > 0, "positive")
         try:

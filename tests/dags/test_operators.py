@@ -27,11 +27,11 @@ def cursor(monkeypatch):
     return fake
 
 
-def load(data, may_create=True):
-    table = Table("public", "t", [Column.declare("n", "integer")], replace=False, may_create=may_create)
+def load(data, may_create=True, kind="integer", **options):
+    table = Table("public", "t", [Column.declare("n", kind)], replace=False, may_create=may_create)
     files = folder.scan(data, "*.csv")
     operator = operators.LoadFilesOperator(
-        task_id="load", folder=".", files=files, table=table, reader=read_csv, max_file_bytes=20
+        task_id="load", folder=".", files=files, table=table, reader=read_csv, max_file_bytes=20, **options
     )
     return {result["file"]["name"]: result["reason"] for result in operator.execute({})}
 
@@ -48,6 +48,12 @@ def test_bad_and_oversized_files_do_not_block_the_good_one(data, cursor):
     assert "over the limit" in reasons["b.csv"]
     assert reasons["c.csv"] is None
     assert cursor.copied == [b"1\n2\n"]
+
+
+def test_files_are_read_with_the_declared_date_format_and_encoding(data, cursor):
+    (data / "a.csv").write_text("n\n1·2·24\n", encoding="cp1252")
+    assert load(data, kind="date", date_format="%d·%m·%y", encoding="cp1252") == {"a.csv": None}
+    assert cursor.copied == [b"2024-02-01\n"]
 
 
 def test_a_missing_table_that_may_not_be_created_fails_the_task_not_the_file(data, cursor):

@@ -18,6 +18,11 @@ def test_one_more_spec_is_one_more_dag_with_names_from_its_environment():
     assert prod.inbox == "{{ var.value.get('prod_tolls_inbox', 'inbox/prod_tolls') }}"
 
 
+def test_the_load_gets_the_specs_date_format_and_encoding():
+    (dag,) = register([FileToTable(**GOOD, date_format="%d/%m/%y", encoding="cp1252")], DAG_FILE)
+    assert (dag.get_task("load").date_format, dag.get_task("load").encoding) == ("%d/%m/%y", "cp1252")
+
+
 def test_specs_are_frozen_and_keyword_only():
     with pytest.raises(dataclasses.FrozenInstanceError):
         FileToTable(**GOOD).name = "other"
@@ -34,6 +39,10 @@ def test_specs_are_frozen_and_keyword_only():
         {"columns": {"zone": "integer); DROP TABLE x; --"}},
         {"retries": -1},
         {"wait": 30},
+        {"date_format": "DD/MM/YYYY"},
+        {"date_format": "%d/%M/%Y"},
+        {"encoding": "ansi-ish"},
+        {"encoding": "hex"},
         {"colums": {}},
         {"schedule": "every day"},
         {"post_updates_sql_file": "sql/missing.sql"},

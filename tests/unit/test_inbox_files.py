@@ -1,4 +1,5 @@
 import os
+import re
 import time
 
 import pytest
@@ -34,6 +35,7 @@ def staged_rows(path, content, reader=readers.read_csv):
         "\n\n" + CLEAN.replace("\n", "\n\n") + ",,,\n",
         "Bookings, January\n\n" + CLEAN,
         '"Bookings\nfor\nJanuary",\n' + CLEAN,
+        CLEAN.replace("10.50", "10.50,,"),
         CLEAN.replace(",7,", ",7.0,"),
         'fare,"x""; DROP TABLE t; $(y)",id,at,zone\n10.50,?,a,2024-01-02 08:00:00,7\n4,?,b,2024-01-03 09:00:00,\n',
     ],
@@ -66,6 +68,63 @@ def test_csv_as_people_save_it_gives_the_same_rows(tmp_path, saved):
 def test_a_bad_file_is_refused_with_the_line_and_the_reason(tmp_path, saved, reason):
     with pytest.raises(BadFile, match=reason):
         staged_rows(tmp_path / "file.csv", saved)
+
+
+def staged_dates(tmp_path, kind, values, **options):
+    (tmp_path / "file.csv").write_text("\n".join(["at;note", *(f"{value};x" for value in values)]))
+    with stage(tmp_path / "file.csv", readers.read_csv, [Column.declare("at", kind)], **options) as staged:
+        return staged.path.read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("kind", "date_format", "values", "expected"),
+    [
+        ("date", None, ["15 Jan 2024", "March 2, 2024", "01.02.2024"], ["2024-01-15", "2024-03-02", "2024-02-01"]),
+        ("timestamp", None, ["15.01.2024 08:05", "2024/1/2T8:05"], ["2024-01-15 08:05:00", "2024/1/2T8:05"]),
+        ("date", None, ["01/02/2024", "13/02/2024"], ["2024-02-01", "2024-02-13"]),
+        ("date", None, ["01/02/2024"] * 5000 + ["2/13/2024"], ["2024-01-02"] * 5000 + ["2024-02-13"]),
+        ("date", None, ["03/03/2024"], ["2024-03-03"]),
+        ("timestamptz", None, ["15 Jan 2024 08:05 +02:00"], ["2024-01-15 06:05:00Z"]),
+        ("timestamp", "%d/%m/%Y", ["01/02/2024 8:05 PM"], ["2024-02-01 20:05:00"]),
+        ("timestamp", "%d %b '%y %Hh%M", ["01 Feb '24 08h05"], ["2024-02-01 08:05:00"]),
+        ("date", "%Y/%m/%d", ["2024/1/2"], ["2024/1/2"]),
+    ],
+)
+def test_dates_with_one_reading_load_and_year_first_ones_stay_as_written(tmp_path, kind, date_format, values, expected):
+    assert staged_dates(tmp_path, kind, values, date_format=date_format) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "date_format", "values", "line"),
+    [
+        ("date", None, ["2024-01-15", "01/02/2024"], 3),
+        ("date", None, ["13/01/2024", "14/01/2024", "01/15/2024"], 4),
+        ("date", None, ["13/01/2024", "31/02/2024"], 3),
+        ("date", None, ["15/01/24"], 2),
+        ("date", None, ["epoch"], 2),
+        ("date", None, ["15.01.2024 08:05"], 2),
+        ("date", "%d/%m/%Y", ["01/15/2024"], 2),
+        ("timestamp", "%d/%m/%Y %H:%M%z", ["15/01/2024 08:05+02"], 2),
+        ("timestamptz", None, ["15.01.2024 08:05"], 2),
+    ],
+)
+def test_an_unclear_date_is_refused_and_date_format_is_named(tmp_path, kind, date_format, values, line):
+    with pytest.raises(BadFile, match=f"^line {line}: at is '{re.escape(values[-1])}'.*date_format"):
+        staged_dates(tmp_path, kind, values, date_format=date_format)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("reader", [readers.read_csv, lambda db, path, names: db.read_csv(str(path), all_varchar=True)])
+def test_any_reader_gets_a_declared_encoding_as_utf8(tmp_path, encoding, reader):
+    (tmp_path / "file.csv").write_text(CLEAN.replace("\na", "\né€"), encoding=encoding)
+    with stage(tmp_path / "file.csv", reader, COLUMNS, encoding=encoding) as staged:
+        assert staged.path.read_text(encoding="utf-8").replace('"', "") == "é€" + ROWS[1:]
+
+
+@pytest.mark.parametrize("good_rows", [0, 5000])
+def test_a_file_in_another_encoding_is_refused_and_encoding_is_named(tmp_path, good_rows):
+    with pytest.raises(BadFile, match="spec's encoding"):
+        staged_rows(tmp_path / "file.csv", (CLEAN + ROWS * good_rows + "é,,,\n").encode("cp1252"))
 
 
 def test_another_reader_can_be_plugged_in(tmp_path):
