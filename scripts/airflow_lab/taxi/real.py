@@ -2,7 +2,6 @@
 
 import glob
 import gzip
-import itertools
 import re
 import tempfile
 import zlib
@@ -15,18 +14,15 @@ import duckdb
 from airflow_lab.cluster.database import quoted
 from airflow_lab.errors import LabError
 from airflow_lab.hints import option
+from airflow_lab.taxi.inbox_code import csv_text, dates
 from airflow_lab.taxi.synthetic import SHAPES
 
 Db = duckdb.DuckDBPyConnection
 NEEDED_NUMBERS = ("pulocationid", "dolocationid", "fare_amount", "tip_amount")
 KNOWN_COLUMNS = (
-    *NEEDED_NUMBERS,
+    *("PULocationID", "DOLocationID", "fare_amount", "tip_amount"),
     *("tpep_pickup_datetime", "lpep_pickup_datetime", "locationid", "borough", "zone", "service_zone"),
 )
-HEADER_WITHIN_LINES = 20
-CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
-# NYC Open Data and spreadsheets write these. The file's month tells the two orders apart.
-ORDERS = (("%m/%d/%Y", "%m-%d-%Y", "%Y %b %d"), ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"))
 
 
 def is_parquet(path: Path) -> bool:
@@ -34,14 +30,20 @@ def is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def copy_table_lines(path: Path, target: Path) -> None:
-    """From the header on, with one kind of line ending and no blank lines."""
+def read_csv(db: Db, path: Path, scratch: Path) -> duckdb.DuckDBPyRelation:
+    """Every column that has a name."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file, target.open("w", encoding="utf-8") as copy:
-            top = list(itertools.islice(file, HEADER_WITHIN_LINES))
-            header = next((at for at, line in enumerate(top) if "locationid" in letters(line)), 0)
-            copy.writelines(line for line in itertools.chain(top[header:], file) if not line.isspace())
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            layout = csv_text.find_layout(file, KNOWN_COLUMNS, known_spelling)
+            if not layout or not any(layout.header):
+                raise LabError(f"{path} is empty, or has no header.")
+            if twice := [name for name in KNOWN_COLUMNS if layout.header.count(name) > 1]:
+                raise LabError(f"{path}: line {layout.header_line}: the header has {', '.join(twice)} more than once.")
+            file.seek(0)
+            names = list({name.lower(): name for name in reversed(layout.header) if name}.values())
+            rows = csv_text.read_rows(db, file, layout, names, scratch)
+            return rows.select(", ".join(quoted(name) for name in reversed(names)))
     except UnicodeDecodeError:
         raise LabError(f"{path} is neither Parquet nor UTF-8 text. Save it as CSV UTF-8.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
@@ -52,6 +54,11 @@ def letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
+def known_spelling(heading: str) -> str:
+    """`PU Location ID` is TLC's `PULocationID`. Other headings stay as they are."""
+    return next((name for name in KNOWN_COLUMNS if letters(name) == letters(heading)), heading.strip())
+
+
 def open_file(db: Db, path: Path) -> dict[str, str]:
     """Makes `file` a view or table of the file. Returns its column names, by TLC's lower-case spelling of them."""
     if is_parquet(path):
@@ -59,15 +66,13 @@ def open_file(db: Db, path: Path) -> dict[str, str]:
         return {name.lower(): name for name in db.table("file").columns}
     if path.suffix.lower() == ".parquet":
         raise LabError(f"{path} is not a Parquet file. Download it again.")
-    with tempfile.NamedTemporaryFile(suffix=".csv") as lines:
-        copy_table_lines(path, Path(lines.name))
-        db.execute(
-            """CREATE TEMP TABLE file AS FROM read_csv(?, all_varchar = true, header = true, skip = 0, comment = '')
-               WHERE trim(concat(*COLUMNS(*))) <> ''""",
-            [lines.name],
-        )
-    known = {letters(name): name for name in KNOWN_COLUMNS}
-    return {known.get(letters(name), name.lower()): name for name in db.table("file").columns}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            rows = read_csv(db, path, Path(folder, "lines"))
+            rows.filter("trim(concat(*COLUMNS(*))) <> ''").create("file")
+        except duckdb.InvalidInputException as error:
+            raise LabError(f"{path}: {csv_text.explain(error)}") from None
+    return {name.lower(): name for name in db.table("file").columns}
 
 
 def fleet_and_month(path: Path, fleet: str | None, month: date | None) -> tuple[str, date]:
@@ -103,24 +108,29 @@ def as_time(db: Db, path: Path, name: str, month: date) -> str:
     # An offset would move the time, and TLC's times are New York's own.
     is_iso = rf"regexp_full_match(trim({column}), '\d{{4}}[-/][-/\d]+[T ][\d:.]+Z?')"
     iso = f"if({is_iso}, try_cast(trim({column}) AS TIMESTAMP), NULL)"
-    if (unreadable := first_unreadable(db, column, iso)) is None:
+    if first_unreadable(db, column, iso) is None:
         return iso
-    readings = [
-        f"try_strptime(trim({column}), {[f'{day} {clock}' for day in days for clock in CLOCKS]})" for days in ORDERS
-    ]
-    whole = [reading for reading in readings if first_unreadable(db, column, reading) is None]
-    if len(whole) > 1:
-        in_month = "SELECT avg((date_trunc('month', {}) = ?)::INTEGER) > 0.5 FROM file"
-        whole = [reading for reading in whole if db.execute(in_month.format(reading), [month]).fetchall()[0][0]]
-    if not whole:
+    values = f"SELECT trim({column}) AS value FROM file WHERE trim({column}) <> '' AND ({iso}) IS NULL"
+    found = dates.readings(db, values, dates.CLOCKS)
+    if (unreadable := found[0].stuck_at) is not None:
         raise LabError(f"{path}: {name} has {unreadable!r}, which is not a clear time. Write 2024-01-15 08:30:00.")
-    return whole[0]
+    times = [f"coalesce({iso}, {reading.sql(f'trim({column})')})" for reading in found]
+    if len(times) > 1:
+        # The values fit both orders of day and month, so the file's month has to tell them apart.
+        in_month = "SELECT avg((date_trunc('month', {}) = ?)::INTEGER) FROM file"
+        shares = [db.execute(in_month.format(time), [month]).fetchall()[0][0] for time in times]
+        if max(shares) <= 0.5 or shares[0] == shares[1]:
+            raise LabError(
+                f"{path}: {name} has {first_unreadable(db, column, iso)!r}, which is not a clear time: "
+                "the day or the month could come first. Write 2024-01-15 08:30:00."
+            )
+        return times[shares.index(max(shares))]
+    return times[0]
 
 
 def as_number(db: Db, path: Path, key: str, name: str) -> str:
     column = quoted(name)
-    # A comma before one or two last digits is a decimal comma; 1,234 could be either, and is refused.
-    number = rf"try_cast(regexp_replace(trim({column}), '^(-?\d+),(\d\d?)$', '\1.\2') AS DOUBLE)"
+    number = f"try_cast({csv_text.with_decimal_point(f'trim({column})')} AS DOUBLE)"
     if (unreadable := first_unreadable(db, column, number)) is None:
         return number
     if key in NEEDED_NUMBERS:
@@ -131,7 +141,7 @@ def as_number(db: Db, path: Path, key: str, name: str) -> str:
 def convert_csv(db: Db, path: Path, columns: dict[str, str], month: date, target: Path) -> None:
     typed = [
         (as_time(db, path, name, month) if key.endswith("_datetime") else as_number(db, path, key, name))
-        + f" AS {quoted(name if name.lower() == key else key)}"
+        + f" AS {quoted(name)}"
         for key, name in columns.items()
     ]
     db.sql(f"SELECT {', '.join(typed)} FROM file").write_parquet(str(target))
