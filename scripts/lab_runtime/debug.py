@@ -97,7 +97,7 @@ def run_one_task(dag: Any, task: str, date: datetime | None, conf: dict[str, Any
     )
     task_test(arguments, dag=dag)
     if not had_run and dag.get_task(task).upstream_task_ids:
-        print("The lab has no run for this date, so the task got no XComs from upstream. `make trigger` makes one.")
+        print("The lab has no run for this date, so the task got no XComs from upstream. `trigger` makes one.")
 
 
 def main() -> None:
