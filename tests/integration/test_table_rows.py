@@ -13,7 +13,7 @@ RESET = "DROP SCHEMA IF EXISTS public, sales, lab_drill CASCADE; CREATE SCHEMA p
 
 @pytest.fixture(scope="module")
 def database(lab):
-    warehouse = lab.superuser("warehouse")
+    warehouse = lab.cluster.superuser("warehouse")
     warehouse.rows("CREATE DATABASE table_rows TEMPLATE template0")
     yield replace(warehouse, name="table_rows")
     warehouse.rows("DROP DATABASE table_rows WITH (FORCE)")
