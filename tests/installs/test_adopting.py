@@ -9,8 +9,6 @@ from airflow_lab.testing import fixture
 from driving import run
 from real_data import ROOT
 
-pytestmark = pytest.mark.slow
-
 DAY = "2024-01-15"
 FEED = """
 services:
@@ -49,6 +47,7 @@ def verdicts(tool, dags, only):
     return [dag["verdict"] for dag in json.loads(result.stdout)["dags"]]
 
 
+@pytest.mark.release
 def test_an_astro_project_with_an_api_s3_pandas_postgres_and_cosmos(workspace):
     folder = adopt(workspace, "astro")
     add_to_lab_toml(folder, '[hosts."api.shop.test"]\nreplies = "api"')
@@ -61,6 +60,7 @@ def test_an_astro_project_with_an_api_s3_pandas_postgres_and_cosmos(workspace):
     assert [dag.verdict for dag in report.dags] == ["PASS", "FAIL"], report
 
 
+@pytest.mark.slow
 def test_a_project_in_airflows_compose_layout_with_hard_coded_databases(workspace):
     folder = adopt(workspace, "compose_layout")
     tool = tool_in(folder)
@@ -87,6 +87,7 @@ def test_a_project_in_airflows_compose_layout_with_hard_coded_databases(workspac
     assert verdicts(tool, "rides,rides_append", "crash-after") == ["PASS", "FAIL"]
 
 
+@pytest.mark.release
 def test_a_project_that_writes_only_to_s3(workspace):
     folder = adopt(workspace, "s3_only")
     tool = tool_in(folder)

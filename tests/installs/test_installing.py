@@ -8,8 +8,6 @@ from airflow_lab.project import identity
 from driving import ELSEWHERE, install, make_in, run
 from real_data import ROOT
 
-pytestmark = pytest.mark.slow
-
 FAULTY, REPAIR = re.findall(r"```python\n(.*?)```", (ROOT / "docs/drills.md").read_text(), re.DOTALL)[:2]
 REPAIRED = re.sub(r'(?m)^( +)(?=sql.execute\("INSERT)', lambda found: f"{found[1]}{REPAIR}{found[1]}", FAULTY)
 TESTS = """
@@ -31,6 +29,7 @@ def demo(class_workspace, repository):
     return clone, make_in(clone, environment=ELSEWHERE)("demo").stdout
 
 
+@pytest.mark.slow
 class TestAFreshClone:
     """In the order of a first visit."""
 
@@ -86,6 +85,7 @@ def empty_lab(class_workspace, wheel):
     return folder, make
 
 
+@pytest.mark.slow
 class TestTheWheel:
     def test_it_holds_no_secrets(self, wheel):
         assert not [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith((".env", "override.yaml"))]
@@ -134,6 +134,7 @@ class TestTheWheel:
         assert "database.py" not in report
 
 
+@pytest.mark.release
 def test_an_install_from_a_git_url_runs_make_demo(workspace, repository):
     run(workspace, install(workspace, f"git+file://{repository}"), "init", "lab")
     make = make_in(workspace / "lab", environment=ELSEWHERE)

@@ -10,7 +10,7 @@ from airflow_lab.reporting import Reporter
 from airflow_lab.taxi.example import open_lab
 from real_data import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.release
 
 PAGE = (ROOT / "docs/mistakes.md").read_text()
 PREAMBLE, *SECTIONS = PAGE.split("\n## ")
