@@ -1,6 +1,7 @@
 """One sandbox, from the package's own `lab` fixture, serves every test here."""
 
 import json
+import secrets
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def lab(_docker, lab):
     shutil.copytree(Path(__file__).parent / "dags", lab.project.dags, dirs_exist_ok=True)
     shutil.copy(init.STARTER / "Makefile", lab.project.root)
     bundled.write_targets(lab.project)
+    # A secret for drills to carry. It is there from the start, since a change would restart their sandbox.
+    lab.cluster.configure({"MY_KEY": secrets.token_hex(12)})
+    change_config(lab, carry=[*lab.project.config.carry, "MY_KEY"])
     lab.up()
     return lab
 

@@ -223,7 +223,7 @@ def test_a_connection_and_a_link_out_of_data_stay_behind_unless_carried(lab, sub
     assert "`my_own` isn't defined" in report.dags[0].trials[-1].note
     assert {"the connection my_own", "the link data/outside"} <= set(report.not_carried)
 
-    declare(carry=["my_own"])
+    declare(carry=[*lab.project.config.carry, "my_own"])
     carried = lab.drill("uses_own_connection", only="rerun")
     assert "the connection my_own" not in carried.not_carried
     # It came along, and its host is now the sandbox's Postgres, which has a password of its own.

@@ -62,12 +62,8 @@ def shop(lab, declare, replies):
 
 
 @pytest.fixture
-def my_key(lab, declare):
-    key = secrets.token_hex(12)
-    declare(carry=["MY_KEY"])
-    lab.cluster.configure({"MY_KEY": key})
-    yield key
-    lab.cluster.configure({"MY_KEY": ""})
+def my_key(lab):
+    return lab.cluster.settings.values["MY_KEY"]
 
 
 def test_a_test_sees_the_calls_which_are_sent_only_where_it_opens_the_host(lab, blank):
@@ -148,6 +144,7 @@ def test_a_late_read_of_another_period_fails_although_the_reply_is_the_same(lab,
     (trial,) = lab.drill("asks_about_today", only="late-rerun").dags[0].trials
     assert trial.verdict == "FAIL"
     assert "asked about another period" in trial.error
+    assert "depends on the clock" in trial.cause
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from airflow_lab.drills.ground import Ground
 from airflow_lab.drills.references import CannotTell, Reference, References
 from airflow_lab.drills.report import DagReport, Trial, Verdict
 from airflow_lab.drills.runner import Played, Runner
+from airflow_lab.drills.scenarios.repeats import rerun
 from airflow_lab.drills.scenarios.scenario import Attempt, Baseline, NotApplicable
 from airflow_lab.drills.scenarios.writes import sample
 from airflow_lab.drills.workload import TimedOut, Workload
@@ -35,6 +36,8 @@ class Judge:
         self.report, self.tick, self.logs, self.record = report, tick, logs, record
         self.declared = origin.project.config.drill(report.dag)
         self.wrote_rows = False
+        self.same_day: bool | None = None
+        self.base: Baseline | None = None
         self.references: References | None = None
         self.judged: list[tuple[int, Attempt, Played]] = []
         """The trials so far, each with its place in the report."""
@@ -100,7 +103,8 @@ class Judge:
             why = plan.why_nothing_changed(self.origin, dag, self.tick, clean)
             raise CannotTell(f"The run for {self.report.date} changed nothing that a drill can see. {why}")
         is_periodic = schedules.window(lab.api, dag, self.tick.logical_date, self.tick.logical_date).periodic
-        return Baseline(work, self.tick, neighbour, is_periodic, clean, self.declared.stub), references
+        self.base = Baseline(work, self.tick, neighbour, is_periodic, clean, self.declared.stub)
+        return self.base, references
 
     def play_scenario(self, name: str, base: Baseline, references: References) -> None:
         trials, suspect = self.report.trials, None
@@ -135,13 +139,18 @@ class Judge:
         if trial.verdict is Verdict.FAIL:
             trial.repeat = line("drill", dag=self.report.dag, date=self.report.date, only=scenario)
             if attempt.clock_ahead:
-                trial.cause = self.cause_of_late_failure(trial)
+                trial.cause = story.CLOCK if self.passes_on_the_same_day(references) else trial.cause
         return trial
 
-    def cause_of_late_failure(self, trial: Trial) -> str | None:
-        """Only a rerun on the same day can show that the clock is to blame."""
-        same_day = {one.verdict for one in self.report.trials if one.scenario == "rerun"}
-        return story.CLOCK if same_day == {Verdict.PASS} else trial.cause if same_day == {Verdict.FAIL} else None
+    def passes_on_the_same_day(self, references: References) -> bool:
+        """Only that shows the clock to be the cause, so a plain rerun is played even if it was not asked for."""
+        if self.same_day is None:
+            assert self.base
+            (attempt,) = rerun(self.base)
+            earlier = (played for _, one, played in self.judged if one.fault == attempt.fault)
+            played = next(earlier, None) or references.runner.play("rerun, to find the cause", attempt.act)
+            self.same_day = self.decide("rerun", attempt, played, references).verdict is Verdict.PASS
+        return self.same_day
 
     def conclude(self, base: Baseline, references: References, names: list[str]) -> None:
         report, single = self.report, references.of((self.tick,))

@@ -81,7 +81,8 @@ with caller("asks_about_today"):
 
     @task
     def fetch():
-        save(requests.get(f"https://shop.test/invoices?day={datetime.now():%Y-%m-%d}", timeout=10).text)
+        requests.get(f"https://shop.test/invoices?day={datetime.now():%Y-%m-%d}", timeout=10).raise_for_status()
+        save()
 
     fetch()
 
