@@ -11,6 +11,7 @@ import pytest
 
 from airflow_lab.cluster import engine
 from airflow_lab.drills import scenarios
+from airflow_lab.drills.workload import TimedOut, Workload
 from airflow_lab.errors import LabError
 from airflow_lab.project import identity
 from airflow_lab.project.folder import Project
@@ -239,6 +240,21 @@ def test_the_other_bundled_dags_survive_a_late_rerun(lab, blank):
 @pytest.mark.parametrize("dag_id", Project.find(ROOT).config.drills)
 def test_every_bundled_dag_passes_every_scenario(lab, blank, dag_id):
     assert lab.drill(dag_id, only="all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("timeouts", "verdict"), [(1, "PASS"), (2, "FAIL")])
+def test_a_trial_that_times_out_fails_only_if_it_does_so_again(lab, subjects, monkeypatch, timeouts, verdict):
+    see_through, left = Workload.see_through, [TimedOut("The run had not ended.")] * timeouts
+
+    def after_a_pause(work):
+        cleared = see_through(work)
+        if left:
+            raise left.pop()
+        return cleared
+
+    monkeypatch.setattr(Workload, "see_through", after_a_pause)
+    assert lab.drill("sound_upsert", only="rerun").verdict == verdict
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Drills one DAG: learns its right end state, plays each scenario's trials, and fills in the DAG's report."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -178,9 +179,8 @@ class Judge:
         clean = runs[0].not_judged if runs else []
         self.report.not_judged = list(dict.fromkeys([*clean, *self.report.not_judged]))
         self.report.notices = list(dict.fromkeys(notice for played in runs for notice in played.notices))
-        self.report.recorded = [
-            str(path.relative_to(self.lab.project.user_folder.resolve())) for path in self.references.recorded
-        ]
+        root = self.lab.project.user_folder.resolve()
+        self.report.recorded = [os.path.relpath(path, root) for path in self.references.recorded]
         self.note_stopped({key: text for played in self.references.all_runs for key, text in played.stopped.items()})
 
     def note_stopped(self, stopped: dict[str, str]) -> None:
