@@ -231,11 +231,6 @@ def test_a_connection_and_a_link_out_of_data_stay_behind_unless_carried(lab, sub
     assert "password authentication failed" in carried.dags[0].trials[-1].note
 
 
-@pytest.mark.slow
-def test_the_other_bundled_dags_survive_a_late_rerun(lab, blank):
-    assert lab.drill("green_monthly", "partner_bookings", "taxi_marts", only="late-rerun")
-
-
 @pytest.mark.release
 @pytest.mark.parametrize("dag_id", Project.find(ROOT).config.drills)
 def test_every_bundled_dag_passes_every_scenario(lab, blank, dag_id):
