@@ -20,6 +20,16 @@ from driving import eventually, run, start
 from real_data import ROOT
 
 CASES = ROOT.parent / "shared/cases/verdicts.py"
+# Not among the subjects, which are always there: `doctor` rightly complains of this start date.
+STARTS_NOW = """
+from datetime import UTC, datetime
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from airflow.sdk import DAG
+
+with DAG("starts_now", schedule="@daily", start_date=datetime.now(UTC)):
+    statement = "INSERT INTO subject.done VALUES ('{{ ds }}') ON CONFLICT DO NOTHING"
+    SQLExecuteQueryOperator(task_id="write", conn_id="warehouse", sql=statement)
+"""
 WHOLE_DAYS = """
     SELECT day FROM (SELECT day, sum(trips) AS trips FROM daily_zone WHERE fleet = 'yellow' GROUP BY 1) AS d
     FULL JOIN (SELECT period AS day, rows_loaded FROM load_audit WHERE fleet = 'yellow' AND grain = 'day') AS a
@@ -180,9 +190,15 @@ def test_a_swallowed_error_is_named_as_the_cause(lab, subjects):
 
 @pytest.mark.slow
 def test_sound_dags_that_look_suspicious_pass(lab, subjects):
-    report = lab.drill("sound_with_shapes", "sound_upsert", "declared_log_and_snapshot", "starts_now")
+    report = lab.drill("sound_with_shapes", "sound_upsert", "declared_log_and_snapshot")
     assert report
     assert "write_x killed" in [trial.fault for trial in report.dags[1].trials]
+
+
+@pytest.mark.slow
+def test_a_dag_that_starts_now_is_drilled_like_any_other(lab, subjects, dag_file):
+    dag_file("dags/starts_now.py", STARTS_NOW)
+    assert lab.drill("starts_now", only="rerun,order,late-rerun")
 
 
 @pytest.mark.slow

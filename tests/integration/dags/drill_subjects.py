@@ -136,9 +136,6 @@ with subject("swallows_errors"):
 with subject("relies_on_search_path"):
     sql("INSERT INTO done VALUES ('{{ ds }}') ON CONFLICT DO NOTHING")
 
-with DAG("starts_now", schedule="@daily", start_date=datetime.now(UTC)):
-    sql(REPLACE)
-
 with subject("inserts_no_rows"):
     sql("CREATE TABLE IF NOT EXISTS subject.copy (day date); INSERT INTO subject.copy SELECT day FROM subject.done")
 
