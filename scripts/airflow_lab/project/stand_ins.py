@@ -13,7 +13,10 @@ SPELLINGS = (
 LAB_ROLE = "airflow_lab"
 """The lab's superuser on the server of the declared databases, and its own database there."""
 LONGEST_POSTGRES_NAME = 63
-LAB_HOSTS = {"lab-postgres", "redis", "gateway", "api-server", "scheduler", "dag-processor", "triggerer", "worker"}
+LAB_HOSTS = {
+    *("lab-postgres", "lab-redis", "redis", "gateway"),
+    *("api-server", "scheduler", "dag-processor", "triggerer", "worker"),
+}
 LAB_PORTS = {*range(21000, 21006), *range(31001, 31005)}
 """The stand-ins' containers use these themselves."""
 

@@ -97,6 +97,9 @@ class NameServer:
             return None
         if name in direct:
             return await self._containers.addresses(direct[name])
+        if name in direct.values():
+            # Docker would resolve a service's own name, such as `postgres`, but a DAG means another server by it.
+            return None
         # It may be a container's host name.
         addresses = await self._containers.addresses(name)
         if addresses and await self._containers.service_at(addresses[0]) in direct.values():
